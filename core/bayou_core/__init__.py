@@ -1,0 +1,1 @@
+"""The mathematics of Bayou: no network, clock or Kafka."""

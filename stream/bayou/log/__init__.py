@@ -1,0 +1,1 @@
+"""The log: one small protocol, over Kafka or SQLite."""
