@@ -1,0 +1,52 @@
+"""What every test shares: a log to run on, fresh names, and no trace of the developer's own set-up."""
+
+import os
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = ["bayou.testing", "pytester"]
+
+settings.register_profile(
+    "bayou", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("bayou")
+
+# Dropped on import, so that fixtures of every scope, and their subprocesses, are kept off a real cluster.
+os.environ.pop("BAYOU_BROKERS", None)
+
+
+@pytest.fixture(autouse=True)
+def bayou_home(tmp_path_factory, monkeypatch):
+    """The folder of this test's embedded log."""
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("BAYOU_HOME", str(home))
+    monkeypatch.delenv("BAYOU_BROKERS", raising=False)
+    return home
+
+
+@pytest.fixture(params=["embedded", pytest.param("kafka", marks=pytest.mark.kafka)])
+def brokers(request):
+    """Runs a test twice: with None, for the embedded log, and with the address of a real Kafka."""
+    return request.getfixturevalue("kafka_brokers") if request.param == "kafka" else None
+
+
+@pytest.fixture
+def name():
+    """A name for topics and models that no other test on the same broker has."""
+    return f"t{uuid.uuid4().hex[:12]}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"kafka_brokers", "local_kafka"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.kafka)
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") == "true" and reporter.stats.get("skipped"):
+        reporter.write_line("\nCI must run every test, and some were skipped.", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
