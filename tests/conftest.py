@@ -41,7 +41,7 @@ def name():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"kafka_brokers", "local_kafka"} & set(getattr(item, "fixturenames", ())):
+        if "kafka_brokers" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.kafka)
 
 

@@ -23,7 +23,7 @@ def environment(port: int) -> dict[str, str]:
         "listener.security.protocol.map": "HOST:PLAINTEXT,CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
     }
     settings = {f"KAFKA_{key.upper().replace('.', '_')}": str(value) for key, value in properties.items()}
-    return settings | {"KAFKA_HEAP_OPTS": "-Xmx512m"}
+    return settings | {"KAFKA_HEAP_OPTS": "-Xmx512m", "CLUSTER_ID": "bayou-test-cluster-00A"}
 
 
 @contextmanager
@@ -39,10 +39,8 @@ def docker_kafka() -> Iterator[str]:
         try:
             container = DockerContainer(IMAGE, env=environment(port))
             engine = container.get_docker_client()
-            if (
-                engine.host() not in ("localhost", LOOPBACK)
-                or not engine.get_connection_mode().use_mapped_port
-            ):
+            nearby = engine.host() in ("localhost", LOOPBACK)
+            if not (nearby and engine.get_connection_mode().use_mapped_port):
                 raise BrokerError("the engine's loopback is not this machine's")
             container.ports["9092/tcp"] = (LOOPBACK, port)  # type: ignore[assignment]  # docker-py's form
             started = LogMessageWaitStrategy("Kafka Server started").with_startup_timeout(START_SECONDS)

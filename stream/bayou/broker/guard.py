@@ -14,7 +14,7 @@ from pathlib import Path
 
 
 class Guard:
-    """A process started with `process_group=guard.group` is spared Ctrl-C, so that clients can leave first."""
+    """Processes join with `process_group=guard.group`. Ctrl-C spares them, so clients can leave first."""
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="bayou-kafka-"))

@@ -99,7 +99,5 @@ def _chunks(jar: Jar) -> Iterator[bytes]:
     except requests.RequestException as error:
         # The library's own message repeats the address, and a mirror's address may hold a password.
         cause = type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
-        source = (
-            "the mirror in BAYOU_MAVEN_URL" if mirror else "Maven Central (BAYOU_MAVEN_URL can name a mirror)"
-        )
+        source = "the mirror in BAYOU_MAVEN_URL" if mirror else "Maven Central (or set BAYOU_MAVEN_URL)"
         raise BrokerError(f"cannot download {jar.name} from {source}: {cause}") from None

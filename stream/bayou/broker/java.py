@@ -39,9 +39,7 @@ def find_java() -> Path:
         if version >= OLDEST_JAVA:
             return java.absolute()
         passed_over += f"; {java} " + (f"is Java {version}" if version else "does not run")
-    raise BrokerError(
-        f"Kafka needs Java {OLDEST_JAVA} or newer{passed_over}. Install one, or {INSTALL_EXTRA}"
-    )
+    raise BrokerError(f"Kafka needs Java {OLDEST_JAVA} or newer{passed_over}. Get one, or {INSTALL_EXTRA}")
 
 
 def _candidates() -> Iterator[Path]:
@@ -72,8 +70,8 @@ class Runtime:
     java: Path
     jars: list[Path]
 
-    def command(self, main: str, *arguments: str) -> list[str]:
-        return [str(self.java), *_OPTIONS, "-cp", os.pathsep.join(map(str, self.jars)), main, *arguments]
+    def command(self, *arguments: str) -> list[str]:
+        return [str(self.java), *_OPTIONS, "-cp", os.pathsep.join(map(str, self.jars)), *arguments]
 
     def run(
         self,

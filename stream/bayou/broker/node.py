@@ -39,9 +39,11 @@ class Node:
     def start(self, wait: bool = True) -> None:
         """Starts the node if it is down. To restore a lost majority, start all without waiting, then wait."""
         if self.pid is None:
+            # The codecs unpack native libraries, which a killed node would leave behind.
+            scratch = f"-Djava.io.tmpdir={self._guard.folder}"
             with self.log.open("wb") as log:
                 self._process = subprocess.Popen(
-                    self._runtime.command("kafka.Kafka", str(self._config)),
+                    self._runtime.command(scratch, "kafka.Kafka", str(self._config)),
                     cwd=self._data,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
