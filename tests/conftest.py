@@ -2,9 +2,14 @@
 
 import os
 import uuid
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from bayou.broker import BrokerError
+from bayou.broker.jars import fetch
+from bayou.broker.java import find_java
 
 pytest_plugins = ["bayou.testing", "pytester"]
 
@@ -43,6 +48,23 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "kafka_brokers" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.kafka)
+
+
+@cache
+def why_no_local_kafka():
+    try:
+        find_java()
+        fetch()
+    except BrokerError as error:
+        return str(error)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A test marked `kafka` that takes no broker from a fixture starts its own."""
+    shares_a_broker = {"brokers", "kafka_brokers"} & set(getattr(item, "fixturenames", ()))
+    if item.get_closest_marker("kafka") and not shares_a_broker and (reason := why_no_local_kafka()):
+        pytest.skip(reason)
 
 
 def pytest_sessionfinish(session):
