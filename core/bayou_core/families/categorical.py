@@ -1,0 +1,67 @@
+"""One value out of many, such as a country: a categorical likelihood under a Dirichlet prior."""
+
+from collections.abc import Hashable
+from struct import pack
+from typing import Any
+
+from bayou_core import limits
+from bayou_core.columns import Coded, Faults
+from bayou_core.errors import BadEvent, brief
+from bayou_core.families.base import Part, Values
+from bayou_core.families.tokens import Bag, Bags, Tokens
+from bayou_core.spec import Spec
+from bayou_core.values import NUMBERS, key, number
+
+_PLAIN = frozenset({str, bool})
+
+
+class Categorical(Tokens):
+    name = "categorical"
+    limit = limits.CATEGORIES
+    buckets = limits.CATEGORY_BUCKETS
+    pseudo_count = None
+
+    @classmethod
+    def clean(cls, spec: Spec, name: Hashable, value: Any) -> Hashable:
+        if isinstance(value, NUMBERS):
+            number(value, name)
+        category = key(value, "a category", name)
+        if (support := cls.support(spec, name)) and category not in support:
+            raise BadEvent(f"{brief(value)} is not among its prior's values, {brief(list(support))}", name)
+        return category
+
+    @classmethod
+    def clean_event(cls, spec: Spec, values: Values) -> Values:
+        if not spec.priors and _PLAIN.issuperset(map(type, values.values())):
+            return values
+        return super().clean_event(spec, values)
+
+    @classmethod
+    def block(cls, spec: Spec, size: int, parts: list[Part], faults: Faults) -> Bags:
+        bags = []
+        for name, column in cls.coded(parts):
+            if cls.support(spec, name) or not _PLAIN.issuperset(map(type, column.values)):
+                cleaned = cls.clean_column(spec, name, column, faults)
+                if None in cleaned:
+                    kept = Coded.of(cleaned)
+                    column = Coded(kept.values, column.recode(kept.codes))
+            bags.append(Bag(name, column))
+        return Bags(bags)
+
+    def packed(self, values: Values, admit: bool) -> tuple[bytes, bytes]:
+        fields = self.fields
+        try:
+            rows = [fields[name].tokens[value] for name, value in values.items()]
+        except KeyError:
+            look_up = self.admit if admit else self.find
+            rows = [
+                fields[name].tokens[value]
+                if name in fields and value in fields[name].tokens
+                else look_up(name, (value,))[0]
+                for name, value in values.items()
+            ]
+        return pack(f"{len(rows)}n", *rows), b""
+
+    @classmethod
+    def most_rows(cls, source: Bags | Values) -> int:
+        return super().most_rows(source) if isinstance(source, Bags) else 2 * len(source)

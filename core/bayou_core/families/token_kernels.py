@@ -1,0 +1,151 @@
+"""The arithmetic of categories and words: counts in, Dirichlet-categorical terms out.
+
+Terms come straight from the counts, so cost follows the tokens in an event and never the vocabulary.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayou_core.columns import Codes, Floats, Rows
+from bayou_core.families.base import MAP, MLE
+from bayou_core.jit import kernel
+
+# A token's meta is its field's head row, which holds the totals, and its pseudo-count. A head's meta
+# goes on with the rule, the number of distinct tokens, and the sum of a fixed support's pseudo-counts.
+HEAD, ALPHA, RULE, DISTINCT, MASS = range(5)
+DIRICHLET, POOLED, POOLED_BUCKETS = range(3)
+
+
+@kernel
+def _count(cells: Floats, meta: Floats, row: int, c: int, weight: float) -> None:
+    cells[row, c, 0] += weight
+    cells[int(meta[row, HEAD]), c, 0] += weight
+
+
+@kernel
+def learn_one(
+    cells: Floats, meta: Floats, packed_rows: bytes, packed_counts: bytes, c: int, w: float
+) -> None:
+    rows, counts = np.frombuffer(packed_rows, np.intp), np.frombuffer(packed_counts, np.float64)
+    for k in range(len(rows)):
+        _count(cells, meta, rows[k], c, w * counts[k] if len(counts) else w)
+
+
+@kernel
+def learned_codes(codes: Codes, events: Codes, classes: Codes, distinct: int) -> NDArray[np.bool_]:
+    """Here and below, no `events` means that entry k is event k's, and no `counts` that each is 1."""
+    used = np.zeros(distinct, np.bool_)
+    found = 0
+    for k in range(len(codes)):
+        if codes[k] >= 0 and not used[codes[k]] and classes[events[k] if len(events) else k] >= 0:
+            used[codes[k]] = True
+            found += 1
+            if found == distinct:
+                break
+    return used
+
+
+@kernel
+def learn(
+    cells: Floats,
+    head: int,
+    rows: Rows,
+    entries: tuple[Codes, Codes, Floats],
+    classes: Codes,
+    weights: Floats,
+) -> None:
+    codes, events, counts = entries
+    for k in range(len(codes)):
+        event = events[k] if len(events) else k
+        c = classes[event]
+        if c >= 0 and codes[k] >= 0:
+            weight = (weights[event] if len(weights) else 1.0) * (counts[k] if len(counts) else 1.0)
+            cells[rows[codes[k]], c, 0] += weight
+            cells[head, c, 0] += weight
+
+
+@kernel
+def combine(cells: Floats, meta: Floats, rows: Rows, columns: Rows, other: Floats) -> None:
+    for k in range(len(rows)):
+        for c in range(len(columns)):
+            _count(cells, meta, rows[k], columns[c], other[k, c, 0])
+
+
+@kernel
+def pseudo_counts(cells: Floats, meta: Floats, row: int, width: int, fade: float) -> tuple[float, float]:
+    """A token's pseudo-count, and the sum over its field."""
+    head = int(meta[row, HEAD])
+    distinct = max(meta[head, DISTINCT], 1.0)
+    if meta[head, RULE] == DIRICHLET:
+        return meta[row, ALPHA], meta[head, MASS] or meta[row, ALPHA] * distinct
+    seen = total = 0.0
+    for c in range(width):
+        seen, total = seen + cells[row, c, 0], total + cells[head, c, 0]
+    return distinct / 2 * (seen * fade + 1) / (total * fade + distinct), distinct / 2
+
+
+@kernel
+def _signal(cells: Floats, row: int, head: int, width: int, fade: float, share: float) -> float:
+    """How far to believe a bucket, from 0 to 1. One that holds only ids differs between classes by chance.
+
+    It is James-Stein shrinkage on Pearson's χ², with chance set four deviations above χ²'s mean.
+    """
+    chi2 = 0.0
+    for c in range(width):
+        expected = share * cells[head, c, 0] * fade
+        chi2 += (cells[row, c, 0] * fade - expected) ** 2 / (expected + 1)
+    chance = width + 4 * math.sqrt(2 * width)
+    return 1 - chance / max(chi2, chance)
+
+
+@kernel
+def terms(cells: Floats, meta: Floats, rows: Rows, width: int, fade: float, level: int) -> Floats:
+    """log P(token | class) as [token, class]; 0 for a row of -1."""
+    out = np.zeros((len(rows), width))
+    for k in range(len(rows)):
+        row = rows[k]
+        if row < 0:
+            continue
+        head = int(meta[row, HEAD])
+        rule = meta[head, RULE]
+        alpha, mass = pseudo_counts(cells, meta, row, width, fade)
+        share = alpha / mass
+        signal = _signal(cells, row, head, width, fade, share) if rule == POOLED_BUCKETS else 1.0
+        if level == MLE:
+            alpha = mass = 0.0
+        elif level == MAP and rule == DIRICHLET:
+            alpha, mass = alpha - 1, mass - meta[head, DISTINCT]
+        for c in range(width):
+            total = cells[head, c, 0] * fade + mass
+            chance = (cells[row, c, 0] * fade + alpha) / total if total > 0 else share
+            out[k, c] = math.log(signal * chance + (1 - signal) * share)
+    return out
+
+
+@kernel
+def score_one(
+    cells: Floats,
+    meta: Floats,
+    packed_rows: bytes,
+    packed_counts: bytes,
+    fade: float,
+    level: int,
+    scores: Floats,
+) -> None:
+    rows, counts = np.frombuffer(packed_rows, np.intp), np.frombuffer(packed_counts, np.float64)
+    table = terms(cells, meta, rows, len(scores), fade, level)
+    for k in range(len(rows)):
+        for c in range(len(scores)):
+            scores[c] += table[k, c] * counts[k] if len(counts) else table[k, c]
+
+
+@kernel
+def score(table: Floats, entries: tuple[Codes, Codes, Floats], scores: Floats) -> None:
+    codes, events, counts = entries
+    for k in range(len(codes)):
+        if codes[k] >= 0:
+            event, count = events[k] if len(events) else k, counts[k] if len(counts) else 1.0
+            for c in range(len(scores)):
+                scores[c, event] += table[codes[k], c] * count

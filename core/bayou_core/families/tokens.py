@@ -1,0 +1,354 @@
+"""What categories and words share: a row of counts per token, folded into buckets if there are too many."""
+
+import hashlib
+import zlib
+from collections.abc import Callable, Collection, Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import repeat
+from struct import pack
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayou_core import limits
+from bayou_core.classes import Classes
+from bayou_core.columns import Coded, Codes, Floats, Rows, frozen
+from bayou_core.families import token_kernels as kernels
+from bayou_core.families.base import MAP, Family, Part, Table, Values, never_learned, subtract
+from bayou_core.families.token_kernels import ALPHA, DIRICHLET, DISTINCT, HEAD, POOLED, POOLED_BUCKETS, RULE
+from bayou_core.priors import Dirichlet
+from bayou_core.spec import Spec, hashable
+from bayou_core.values import plain
+
+_NO_EVENTS, _NO_COUNTS = np.zeros(0, np.int32), np.zeros(0)
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """How often each category or word was seen."""
+
+    counts: dict[Hashable, float]
+    folded: bool
+    """Whether the field passed its limit, so that the keys are bucket numbers."""
+
+    @property
+    def n(self) -> float:
+        return sum(self.counts.values())
+
+    @property
+    def mean(self) -> dict[Hashable, float]:
+        """Each token's share, which is its maximum-likelihood estimate."""
+        n = self.n
+        return {token: count / n for token, count in self.counts.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Bag:
+    """One field's tokens in a batch: entry k says that event `events[k]` has `counts[k]` of `tokens[k]`."""
+
+    name: Hashable
+    tokens: Coded
+    events: Codes | None = None
+    """None if there is one entry per event."""
+    counts: Floats | None = None
+    """None if each is 1."""
+
+    @property
+    def entries(self) -> tuple[Codes, Codes, Floats]:
+        events = _NO_EVENTS if self.events is None else self.events
+        return self.tokens.codes, frozen(events), frozen(_NO_COUNTS if self.counts is None else self.counts)
+
+    def take(self, rows: Rows) -> "Bag":
+        if self.events is None:
+            return Bag(self.name, self.tokens.take(rows))
+        starts = np.searchsorted(self.events, rows)
+        lengths = np.searchsorted(self.events, rows, side="right") - starts
+        events = np.repeat(np.arange(len(rows), dtype=np.int32), lengths)
+        kept = np.arange(len(events)) + (starts - np.cumsum(lengths) + lengths)[events]
+        return Bag(
+            self.name, self.tokens.take(kept), events, None if self.counts is None else self.counts[kept]
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Bags:
+    bags: list[Bag]
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [bag.name for bag in self.bags]
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)([bag.take(rows) for bag in self.bags])
+
+
+@dataclass(slots=True)
+class Vocabulary:
+    head: int
+    unseen: int = -1
+    """The row that scores a token never seen; -1 leaves the term out."""
+    tokens: dict[Hashable, int] = field(default_factory=dict)
+    buckets: dict[Hashable, int] | None = None
+    """Takes the place of `tokens` once the field is folded."""
+
+    @property
+    def rows(self) -> dict[Hashable, int]:
+        return self.tokens if self.buckets is None else self.buckets
+
+
+class Tokens(Family[Bags]):
+    meta_width = 5
+    limit: ClassVar[int]
+    buckets: ClassVar[int]
+    pseudo_count: ClassVar[float | None]
+    """Of each token when no prior is declared; None centres the prior on the pooled shares."""
+
+    def __init__(self, spec: Spec, classes: Classes) -> None:
+        super().__init__(spec, classes)
+        self.fields: dict[Hashable, Vocabulary] = {}
+
+    @staticmethod
+    def support(spec: Spec, name: Hashable) -> dict[Hashable, float]:
+        """The pseudo-counts of a prior that fixes the field's tokens."""
+        prior = spec.prior(name)
+        return prior.counts if isinstance(prior, Dirichlet) else {}
+
+    @staticmethod
+    def coded(parts: list[Part]) -> Iterator[tuple[Hashable, Coded]]:
+        for names, values in parts:
+            for column, name in enumerate(names):
+                yield name, values if isinstance(values, Coded) else Coded.of(values[:, column])
+
+    def add_feature(self, name: Hashable) -> int:
+        prior, support = self.spec.prior(name), self.support(self.spec, name)
+        alpha = self.pseudo_count and self.pseudo_count + (self.level == MAP)
+        if isinstance(prior, Dirichlet):
+            alpha = 1.0 if isinstance(prior.alpha, dict) else prior.alpha
+        (head,) = self.add_rows(1, (0, alpha or 0, DIRICHLET if alpha else POOLED, 0, sum(support.values())))
+        self.meta[head, HEAD] = self.index[plain(name)] = head
+        self.fields[plain(name)] = Vocabulary(head)
+        if support:
+            rows = self._place(self.fields[name], list(map(_shorten, support)))
+            self.meta[rows, ALPHA] = list(support.values())
+        return head
+
+    # Tokens to rows
+
+    def _key(self, token: Hashable, folded: bool) -> Hashable:
+        return _hash(_shorten(token)) % self.buckets if folded else _shorten(token)
+
+    def find(self, name: Hashable, tokens: Collection[Hashable]) -> list[int]:
+        if (known := self.fields.get(name)) is None:
+            return [-1] * len(tokens)
+        rows = list(map(known.tokens.get, tokens, repeat(-1)))
+        if -1 in rows:
+            folded, get = known.buckets is not None, known.rows.get
+            pairs = zip(rows, tokens, strict=True)
+            return [get(self._key(token, folded), known.unseen) if row < 0 else row for row, token in pairs]
+        return rows
+
+    def admit(self, name: Hashable, tokens: Collection[Hashable], are_buckets: bool = False) -> list[int]:
+        """Each token's row, made if need be."""
+        if name not in self.fields:
+            if not tokens:
+                return []
+            self.add_feature(name)
+        known = self.fields[name]
+        rows = list(map(known.tokens.get, tokens, repeat(-1)))
+        if -1 not in rows and not are_buckets:
+            return rows
+        keys = [token if row >= 0 else _shorten(token) for row, token in zip(rows, tokens, strict=True)]
+        if known.buckets is None and (are_buckets or self._overflows(known, keys)):
+            self._fold(known)
+        if known.buckets is not None and not are_buckets:
+            keys = [_hash(key) % self.buckets for key in keys]
+        return self._place(known, keys)
+
+    def _overflows(self, known: Vocabulary, keys: list[Hashable]) -> bool:
+        room = self.limit - len(known.tokens)
+        return len(keys) > room and len({key for key in keys if key not in known.tokens}) > room
+
+    def _place(self, known: Vocabulary, keys: list[Hashable]) -> list[int]:
+        rows = known.rows
+        if new := [key for key in dict.fromkeys(keys) if key not in rows]:
+            meta = known.head, self.meta[known.head, ALPHA], 0, 0, 0
+            rows.update(zip(new, self.add_rows(len(new), meta), strict=True))
+            self.meta[known.head, DISTINCT] = len(rows)
+        return list(map(rows.__getitem__, keys))
+
+    def _fold(self, known: Vocabulary) -> None:
+        """The buckets hold what they would had the field been hashed from its first event."""
+        tokens, known.tokens, known.buckets = known.tokens, {}, {}
+        cells = self.cells[list(tokens.values())]
+        self.drop_rows(list(tokens.values()))
+        rows = self._place(known, [_hash(token) % self.buckets for token in tokens])
+        np.add.at(self.cells, np.array(rows, np.intp), cells)
+        if self.meta[known.head, RULE] == POOLED:
+            self.meta[known.head, RULE] = POOLED_BUCKETS
+
+    def packed(self, values: Values, admit: bool) -> tuple[bytes, bytes]:
+        """One event's rows and counts, from a list of tokens or a dict of counts per field."""
+        rows: list[int] = []
+        counts: list[float] = []
+        for name, bag in values.items():
+            rows += self.admit(name, bag) if admit else self.find(name, bag)
+            counts += bag.values() if isinstance(bag, dict) else repeat(1.0, len(bag))
+        return pack(f"{len(rows)}n", *rows), pack(f"{len(rows)}d", *counts)
+
+    # Learning and scoring
+
+    def learn(self, block: Bags, classes: Codes, weights: Floats) -> None:
+        for bag in block.bags:
+            tokens, entries = bag.tokens.values, bag.entries
+            if len(used := self.learned_codes(bag, classes)):
+                rows = np.zeros(len(tokens), np.intp)
+                rows[used] = self.admit(bag.name, list(map(tokens.__getitem__, used.tolist())))
+                kernels.learn(self.cells, self.index[bag.name], rows, entries, classes, weights)
+
+    def learned_codes(self, bag: Bag, classes: Codes) -> Rows:
+        codes, events, _ = bag.entries
+        return kernels.learned_codes(codes, events, classes, len(bag.tokens.values)).nonzero()[0]
+
+    def learn_one(self, values: Values, column: int, weight: float) -> None:
+        rows, counts = self.packed(values, admit=True)
+        kernels.learn_one(self.cells, self.meta, rows, counts, column, weight)
+
+    def terms(self, rows: Rows) -> Floats:
+        return kernels.terms(
+            self.cells, self.meta, frozen(rows), len(self.classes), self.classes.fade, self.level
+        )
+
+    def score(self, block: Bags, scores: Floats) -> None:
+        for bag in block.bags:
+            if bag.name in self.fields:
+                rows = np.array(self.find(bag.name, bag.tokens.values), np.intp)
+                kernels.score(self.terms(rows), bag.entries, scores)
+
+    def score_one(self, values: Values, scores: Floats) -> None:
+        rows, counts = self.packed(values, admit=False)
+        kernels.score_one(self.cells, self.meta, rows, counts, self.classes.fade, self.level, scores)
+
+    # Merging and unlearning
+
+    def table(self) -> Table:
+        keys = [(name, known.buckets is not None, list(known.rows)) for name, known in self.fields.items()]
+        rows = [row for known in self.fields.values() for row in known.rows.values()]
+        return Table(keys, self.cells[rows, : len(self.classes)])
+
+    def absorb(self, table: Table, columns: Rows) -> None:
+        rows = [row for name, folded, tokens in table.keys for row in self.admit(name, tokens, folded)]
+        kernels.combine(
+            self.cells, self.meta, np.array(rows, np.intp), columns, np.array(table.cells, order="C")
+        )
+
+    def without(self, table: Table, columns: Rows) -> Callable[[], None]:
+        held: list[tuple[Hashable, Hashable, int]] = []
+        for name, folded, tokens in table.keys:
+            known = self.fields.get(name) or Vocabulary(-1)
+            for token in tokens:
+                key = token if folded else self._key(token, known.buckets is not None)
+                if key not in known.rows or (folded and known.buckets is None):
+                    raise never_learned(name)
+                held.append((name, key, known.rows[key]))
+        owners = {row: name for name, _, row in held} | {self.index[name]: name for name, _, _ in held}
+        places = {row: place for place, row in enumerate(owners)}
+        part = np.zeros((len(owners), len(columns), 1))
+        for (name, _, row), cells in zip(held, table.cells, strict=True):
+            part[[places[row], places[self.index[name]]]] += cells
+        where = np.ix_(np.array(list(owners), np.intp), columns)
+        left = subtract(self.cells[where], part, list(owners.values()))
+
+        def commit() -> None:
+            self.cells[where] = left
+            for name, key, row in dict.fromkeys(held):
+                if not self.cells[row].any() and not self.support(self.spec, name):
+                    self._forget(name, key)
+
+        return commit
+
+    def _forget(self, name: Hashable, key: Hashable) -> None:
+        known = self.fields[name]
+        self.drop_rows([known.rows.pop(key)])
+        self.meta[known.head, DISTINCT] = len(known.rows)
+        if not known.rows and name not in self.spec.priors:
+            del self.fields[name]
+            self.drop_rows([row for row in (self.index.pop(name), known.unseen) if row >= 0])
+
+    @classmethod
+    def check(cls, table: Table) -> Table:
+        keys = []
+        for name, folded, tokens in table.keys:
+            types = set(map(type, tokens))
+            if not isinstance(tokens, list) or (folded and not set(tokens) <= set(range(cls.buckets))):
+                raise ValueError("a vocabulary is unsound")
+            keys.append(
+                (hashable(name), bool(folded), list(map(hashable, tokens)) if list in types else tokens)
+            )
+        if sum(len(tokens) for _, _, tokens in keys) != len(table.cells):
+            raise ValueError("the tokens do not match their counts")
+        return Table(keys, table.cells)
+
+    def growth(self, table: Table) -> tuple[int, int]:
+        rows = 0
+        for name, folded, tokens in table.keys:
+            known = self.fields.get(name) or Vocabulary(-1)
+            rehash = known.buckets is not None and not folded
+            keys = {self._key(token, True) for token in tokens} if rehash else tokens
+            rows += sum(key not in known.rows for key in keys) + (known.head < 0)
+        return sum(name not in self.fields for name, _, _ in table.keys), rows
+
+    @classmethod
+    def most_rows(cls, source: Bags | Values) -> int:
+        if isinstance(source, Bags):
+            return sum(min(len(bag.tokens.values), cls.limit) + 1 for bag in source.bags)
+        return sum(map(len, source.values())) + len(source)
+
+    # Looking inside
+
+    def kind(self, name: Hashable) -> str:
+        return self.name
+
+    def summary(self, name: Hashable, column: int | None) -> Counts:
+        known = self.fields[name]
+        cells = self.now(list(known.rows.values()))[..., 0]
+        counts = (cells.sum(axis=1) if column is None else cells[:, column]).tolist()
+        seen = {token: count for token, count in zip(known.rows, counts, strict=True) if count}
+        return Counts(seen, known.buckets is not None)
+
+    def _dirichlet(self, name: Hashable, column: int | None, raised: bool = False) -> Dirichlet:
+        known, shared = self.fields[name], self.classes
+        counts = {} if column is None else self.summary(name, column).counts
+        alphas = {
+            token: kernels.pseudo_counts(self.cells, self.meta, row, len(shared), shared.fade)[0]
+            + counts.get(token, 0.0)
+            + raised
+            for token, row in known.rows.items()
+        }
+        return Dirichlet(alphas or float(self.meta[known.head, ALPHA]))
+
+    def distribution(self, name: Hashable, column: int | None) -> Dirichlet:
+        return self._dirichlet(
+            name, column, self.level == MAP and self.meta[self.index[name], RULE] != DIRICHLET
+        )
+
+    def log_evidence(self, name: Hashable) -> float:
+        if not self.fields[name].rows:
+            return 0.0
+        prior = self._dirichlet(name, None).log_normaliser
+        return sum(
+            self._dirichlet(name, column).log_normaliser - prior for column in range(len(self.classes))
+        )
+
+
+def _shorten(token: Hashable) -> Hashable:
+    token = token if type(token) is str else plain(token)
+    if isinstance(token, str) and len(token) > limits.TOKEN_LENGTH:
+        return f"{token[:40]}…{hashlib.sha256(token.encode(errors='surrogatepass')).hexdigest()[:32]}"
+    return token
+
+
+def _hash(token: Any) -> int:
+    """The same in every process, which `hash` is not, and the same for 1, 1.0 and True."""
+    if not isinstance(token, str):
+        token = hex(int(token)) if isinstance(token, int | float) and token % 1 == 0 else repr(token)
+    return zlib.crc32(token.encode(errors="surrogatepass"))
