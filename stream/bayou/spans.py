@@ -19,8 +19,13 @@ class Spans:
     @classmethod
     def of(cls, items: Sequence[bytes | None]) -> Self:
         lengths = np.array([-1 if item is None else len(item) for item in items], np.int64)
+        return cls.joined(b"".join(filter(None, items)), lengths)
+
+    @classmethod
+    def joined(cls, data: bytes, lengths: NDArray[np.int64]) -> Self:
+        """Items that follow one another with nothing between."""
         sizes = np.maximum(lengths, 0)
-        return cls(b"".join(filter(None, items)), np.cumsum(sizes) - sizes, lengths)
+        return cls(data, np.cumsum(sizes) - sizes, lengths)
 
     def take(self, rows: slice | NDArray[np.intp]) -> Self:
         return type(self)(self.data, self.starts[rows], self.lengths[rows])

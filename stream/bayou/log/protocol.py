@@ -1,5 +1,6 @@
 """What Bayou asks of a log. Kafka and SQLite each provide it, and one test suite holds both to it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -8,9 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayou.spans import Spans
-from bayou_core.errors import BayouError
+from bayou_core.errors import BadSetting, BayouError, brief
 
 Headers = Sequence[tuple[str, bytes]]
+
+MAX_PARTITIONS = 10_000
+POLL_BYTES = 8 << 20
+"""A poll stops gathering records once it has this much."""
 
 
 class LogError(BayouError):
@@ -23,6 +28,18 @@ class LogUnavailable(LogError):
 
 class DeliveryFailed(LogError):
     """Records that were sent are not known to be in the log."""
+
+
+class MissingTopic(LogError):
+    def __init__(self, topic: str, log: object) -> None:
+        super().__init__(
+            f"there is no topic {topic!r} in {log}; check the name, or create it, as `bayou send` does"
+        )
+        self.topic = topic
+
+
+class GroupBusy(LogError):
+    """The embedded log takes one member per group, and this group has one."""
 
 
 class Partition(NamedTuple):
@@ -70,7 +87,11 @@ class Records:
 
 
 class Writer(Protocol):
-    """Safe to share between threads. Its buffer is bounded, and a failed send is never silent."""
+    """Safe to share between threads. Its buffer is bounded, and a failed send is never silent.
+
+    A failure raises `DeliveryFailed` from the next call, and from the next call of every other thread that
+    has sent since its own last flush. The writer stays usable.
+    """
 
     def send(
         self,
@@ -82,7 +103,10 @@ class Writer(Protocol):
         headers: Headers = (),
         timestamp: int | None = None,
     ) -> None:
-        """Queue a record, waiting a while if the buffer is full. It is written soon without a flush."""
+        """Queue a record, waiting a while if the buffer is full. It is written soon without a flush.
+
+        The topic must exist. If this raises, the record was not queued.
+        """
 
     def flush(self) -> None:
         """Return once all that was sent is durable, or raise `DeliveryFailed`."""
@@ -125,7 +149,11 @@ class Member(Cursor, Protocol):
 
 
 class Log(Protocol):
-    """`str(log)` says which back end this is and where, with no secret in it."""
+    """`str(log)` says which back end this is and where, with no secret in it.
+
+    Safe to share between threads. In a forked child, an inherited log and all that it opened raise `LogError`
+    on use and ignore `close`: open a new log there.
+    """
 
     def topic(self, name: str) -> Topic | None: ...
 
@@ -133,7 +161,7 @@ class Log(Protocol):
         """Create the topic if it is missing. With `compact`, refuse one of any other policy."""
 
     def bounds(self, topic: str) -> list[Bounds]:
-        """The offsets held, by partition number."""
+        """The offsets held, by partition number. Raises `MissingTopic`."""
 
     def writer(self) -> Writer: ...
 
@@ -141,4 +169,16 @@ class Log(Protocol):
 
     def join(self, group: str, topic: str) -> Member: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the log, and every writer, cursor and member that it opened."""
+
+
+def check_topic_name(name: str) -> None:
+    """Kafka's rule holds on both back ends, so that a pipeline moves from one to the other as it is."""
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
+        raise BadSetting(f"{brief(name)} cannot name a topic: use up to 249 letters, digits, '.', '_' or '-'")
+
+
+def check_partition_count(partitions: int) -> None:
+    if not 1 <= partitions <= MAX_PARTITIONS:
+        raise BadSetting(f"a topic has from 1 to {MAX_PARTITIONS:,} partitions, not {partitions:,}")
