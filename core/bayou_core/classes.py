@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from bayou_core.columns import Codes, Floats
-from bayou_core.jit import kernel
+from bayou_core.jit import formula, kernel
+from bayou_core.special import exp
+
+_TILE = 256
+
+Steps = tuple[Codes, Floats, Floats, Codes]
+"""Each event's class and stored weight, and the fade and number of classes just before it is learned."""
 
 
 class Classes:
@@ -38,7 +44,7 @@ class Classes:
         self.index = {label: column for column, label in enumerate(self.labels)}
 
     def weights(self) -> Floats:
-        return np.array(self.counts) * self.fade
+        return np.array(self.counts, np.float64) * self.fade
 
 
 @kernel
@@ -49,25 +55,53 @@ def tally(counts: "array[float]", classes: Codes, weights: Floats) -> None:
             counts[classes[row]] += weights[row] if len(weights) else 1.0
 
 
-@kernel
-def normalise(scores: Floats, counts: "array[float]", fade: float, pseudo_count: float) -> None:
-    """Bayes' rule in place: log likelihoods [class, row] become probabilities."""
-    classes, rows = scores.shape
-    for row in range(rows):
-        best = -math.inf
-        for c in range(classes):
-            if counts[c] * fade + pseudo_count > 0:
-                best = max(best, scores[c, row])
-        total = 0.0
-        for c in range(classes):
-            # When every class has likelihood 0, the class prior is all that is known.
-            gap = min(scores[c, row] - best, 0.0) if best > -math.inf else 0.0
-            scores[c, row] = (counts[c] * fade + pseudo_count) * math.exp(gap)
-            total += scores[c, row]
-        for c in range(classes):
-            scores[c, row] /= total
+@formula
+def _joint(prior: float, score: float, best: float) -> float:
+    """When every class has likelihood 0, the class prior is all that is known."""
+    return prior * exp(min(score - best, 0.0) if best > -math.inf else 0.0)
+
+
+@formula
+def normalise_one(scores: Any, counts: Any, fade: float, pseudo_count: float) -> None:
+    """Bayes' rule in place: each class's log likelihood becomes its probability."""
+    best, total = -math.inf, 0.0
+    for c in range(len(scores)):
+        if counts[c] * fade + pseudo_count > 0:
+            best = max(best, scores[c])
+    for c in range(len(scores)):
+        scores[c] = _joint(counts[c] * fade + pseudo_count, scores[c], best)
+        total += scores[c]
+    for c in range(len(scores)):
+        scores[c] /= total
 
 
 @kernel
-def normalise_one(scores: Floats, counts: "array[float]", fade: float, pseudo_count: float) -> None:
-    normalise(scores.reshape(-1, 1), counts, fade, pseudo_count)
+def normalise(scores: Floats, priors: Floats) -> None:
+    """The same for [class, event], with events across the SIMD lanes."""
+    best, total = np.empty(_TILE), np.empty(_TILE)
+    for first in range(0, scores.shape[1], _TILE):
+        best[:], total[:] = -math.inf, 0.0
+        for c in range(len(scores)):
+            tile = scores[c, first : first + _TILE]
+            for k in range(len(tile) if priors[c] > 0 else 0):
+                best[k] = tile[k] if tile[k] > best[k] else best[k]
+        for c in range(len(scores)):
+            tile, prior = scores[c, first : first + _TILE], priors[c]
+            for k in range(len(tile)):
+                tile[k] = _joint(prior, tile[k], best[k])
+                total[k] += tile[k]
+        for c in range(len(scores)):
+            tile = scores[c, first : first + _TILE]
+            for k in range(len(tile)):
+                tile[k] /= total[k]
+
+
+@kernel
+def normalise_progressively(scores: Floats, counts: Floats, steps: Steps, pseudo_count: float) -> None:
+    """The same under the class counts before each event; NaN for a class not yet seen."""
+    classes, weights, fades, widths = steps
+    for event in range(len(classes)):
+        normalise_one(scores[: widths[event], event], counts, fades[event], pseudo_count)
+        scores[widths[event] :, event] = math.nan
+        if classes[event] >= 0:
+            counts[classes[event]] += weights[event]

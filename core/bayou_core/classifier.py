@@ -28,6 +28,11 @@ class Classifier(base.Classifier):
     def classes(self) -> list[Any]:
         """The labels, in the order first learned, which is the order of a batch's columns."""
 
+    @property
+    @abstractmethod
+    def revision(self) -> int:
+        """Changes whenever the model does, for callers that cache what they derive from it."""
+
     @abstractmethod
     def learn_batch(
         self,
@@ -46,6 +51,15 @@ class Classifier(base.Classifier):
     @abstractmethod
     def score_batch(self, batch: Batch) -> Floats:
         """Probabilities as [event, class]. A faulty value counts as missing, so check `batch.faults`."""
+
+    @abstractmethod
+    def progressive_batch(
+        self, batch: Batch, labels: Coded, weights: Floats | None = None, times: Floats | None = None
+    ) -> tuple[Floats, Faults]:
+        """Test, then train: `learn_batch`, and each row's probabilities from just before it was learned.
+
+        A class that had not been seen by then has NaN.
+        """
 
     @abstractmethod
     def explain_one(self, x: Mapping[Any, Any], label: Any = None, against: Any = None) -> Explanation: ...

@@ -70,8 +70,7 @@ class Coded:
 
     def take(self, rows: Rows | NDArray[np.bool_]) -> Self:
         """These rows, with only the values that they use."""
-        codes = self.codes[rows]
-        kept, codes = np.unique(codes, return_inverse=True)
+        kept, codes = np.unique(self.codes[rows], return_inverse=True)
         missing = int(len(kept) > 0 and kept[0] < 0)
         return type(self)([self.values[code] for code in kept[missing:].tolist()], codes - missing)  # type: ignore[arg-type]
 

@@ -1,26 +1,92 @@
-"""How every kernel is compiled."""
+"""How every kernel is compiled and cached."""
 
-from collections.abc import Callable
+import logging
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F) -> F:
-    """Compile on first use and cache on disk.
+    """Compile on first use and cache on disk. Division follows IEEE 754, which lets loops vectorise."""
+    return _compile(function, fastmath={"contract"})
 
-    Numba's cache does not notice an edit to a kernel in another file, so kernels that call each
-    other share a file. Division follows IEEE 754, which lets loops vectorise.
-    """
-    return _compile(function, {"contract"})
+
+def formula(function: F) -> F:
+    """A small kernel that is compiled into its callers, so that their loops can still vectorise."""
+    return _compile(function, fastmath={"contract"}, forceinline=True)
 
 
 def reduction(function: F) -> F:
     """A kernel that may reorder its sums, as SIMD needs. NaN and infinity keep their meaning."""
-    return _compile(function, {"contract", "reassoc", "nsz"})
+    return _compile(function, fastmath={"contract", "reassoc", "nsz"})
 
 
-def _compile(function: F, fastmath: set[str]) -> F:
-    return cast(F, numba.njit(cache=True, error_model="numpy", fastmath=fastmath)(function))
+def bound(compiled: F, *examples: object) -> F:
+    """A kernel's code for arguments of exactly these types. Skipping dispatch saves a tenth of a microsecond."""
+    dispatcher: Any = compiled
+    if numba.config.DISABLE_JIT:
+        return compiled
+    types = tuple(map(numba.typeof, examples))
+    dispatcher.compile(types)
+    return cast(F, dispatcher.get_overload(types))
+
+
+def _compile(function: F, **options: Any) -> F:
+    dispatcher: Any = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    # Raised where no folder can be written. Each process then compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
+
+
+class _Cache(FunctionCache):
+    """Numba's own misses an edit to another file's kernel or constant, and its writers can collide."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), _fingerprint(self._py_func)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        compiled = super().load_overload(sig, target_context)
+        if compiled is None:
+            _announce()
+        return compiled
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        from filelock import FileLock
+
+        with suppress(OSError), FileLock(Path(self.cache_path, "kernels.lock")):
+            super().save_overload(sig, data)
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("bayou").warning("Compiling Bayou's kernels; this takes some seconds, and only once.")
+
+
+@cache
+def _fingerprint(function: Any) -> int:
+    """Of a kernel's file, and of every kernel and constant that it names."""
+    parts: list[object] = [zlib.crc32(Path(function.__code__.co_filename).read_bytes())]
+    for value in _named(function.__code__.co_names, function.__globals__):
+        if isinstance(value, int | float):
+            parts.append(value)
+        elif getattr(value, "py_func", function) is not function:
+            parts.append(_fingerprint(value.py_func))
+    return zlib.crc32(repr(parts).encode())
+
+
+def _named(names: tuple[str, ...], scope: dict[str, Any]) -> Iterator[Any]:
+    for value in map(scope.get, names):
+        if isinstance(value, ModuleType) and value.__name__.startswith("bayou"):
+            yield from map(vars(value).get, names)
+        else:
+            yield value

@@ -20,7 +20,7 @@ from bayou_core.lane import SPARSEST, Lane
 from bayou_core.priors import Prior
 from bayou_core.screening import Lesson
 from bayou_core.spec import Spec
-from bayou_core.statistics import Statistics, too_many_cells, too_many_classes
+from bayou_core.statistics import Statistics, too_many_classes
 from bayou_core.warming import warm
 
 Features = Mapping[Any, Any]
@@ -129,11 +129,29 @@ class BayesianNB(Classifier):
                 return {0: error.with_traceback(None)}
         else:
             return faults
-        for rows in np.array_split(np.arange(lesson.batch.size), 2):
-            faults |= {
-                int(rows[row]): error for row, error in self._learn_within_limits(lesson.take(rows)).items()
-            }
+        for start, half in lesson.halves():
+            faults |= {start + row: error for row, error in self._learn_within_limits(half).items()}
         return faults
+
+    def progressive_batch(
+        self, batch: Batch, labels: Coded, weights: Floats | None = None, times: Floats | None = None
+    ) -> tuple[Floats, Faults]:
+        lesson, faults = screening.screen(batch, labels, weights, times, self._statistics.timed)
+        pieces, pending = [], [(0, lesson)]
+        while pending:
+            start, lesson = pending.pop()
+            scores = self._statistics.progress(*lesson)
+            if scores is None and lesson.batch.size > 1 and lesson.labels.used():
+                pending += [(start + offset, half) for offset, half in reversed(lesson.halves())]
+                continue
+            if scores is None:
+                scores = self.score_batch(lesson.batch)
+                faults |= {start + row: error for row, error in self._learn_within_limits(lesson).items()}
+            pieces.append((start, scores))
+        probabilities = np.full((len(self.classes), batch.size), np.nan).T
+        for start, scores in pieces:
+            probabilities[start : start + len(scores), : scores.shape[1]] = scores
+        return probabilities, faults
 
     def unlearn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Undo `learn_one`. Raises `BadEvent` where the statistics show that the event was never learned."""
@@ -170,10 +188,7 @@ class BayesianNB(Classifier):
         for model in (self, *others):
             if type(model) is not type(self) or model._shape() != self._shape():
                 raise BadSetting(f"only models with the same settings can merge, not {self!r} and {model!r}")
-            state = model._statistics.state()
-            if merged._statistics.size_with(state)[2] > limits.MERGED_CELLS:
-                raise too_many_cells(limits.MERGED_CELLS)
-            merged._statistics.absorb(state)
+            merged._statistics.merge(model._statistics.state())
         return merged
 
     def _shape(self) -> object:
@@ -191,11 +206,13 @@ class BayesianNB(Classifier):
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         lane = self._lane
-        if lane is None or type(x) is not dict or (scores := lane.log_likelihoods(x)) is None:
-            event = self._encode_one(x)
-            scores = posterior.log_likelihoods_one(self._statistics, event)
-            self._widen_lane(event)
-        return posterior.probabilities_one(self._statistics, scores)
+        if lane and type(x) is dict and (probabilities := lane.predict(x)):
+            return probabilities
+        event = self._encode_one(x)
+        self._widen_lane(event)
+        return posterior.probabilities_one(
+            self._statistics, posterior.log_likelihoods_one(self._statistics, event)
+        )
 
     def score_batch(self, batch: Batch) -> Floats:
         return posterior.probabilities(self._statistics, posterior.log_likelihoods(self._statistics, batch))
@@ -221,6 +238,10 @@ class BayesianNB(Classifier):
     @property
     def classes(self) -> list[Any]:
         return list(self._statistics.classes.labels)
+
+    @property
+    def revision(self) -> int:
+        return self._statistics.classes.version
 
     @property
     def class_counts(self) -> dict[Any, float]:

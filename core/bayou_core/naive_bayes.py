@@ -33,7 +33,7 @@ __all__ = ["BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "Multin
 
 class _RiverNB(BayesianNB):
     @property
-    def class_counts(self) -> dict[Any, float]:
+    def class_counts(self) -> Any:
         return Counter(super().class_counts)
 
     def p_class(self, c: Any) -> float:
@@ -84,7 +84,7 @@ class _Discrete(_RiverNB):
     def __init__(self, alpha: float = 1.0) -> None:
         if not isinstance(alpha, Real) or not 0 <= alpha <= limits.WEIGHT:
             raise BadSetting(f"alpha must be a pseudo-count, 0 or more, not {brief(alpha)}")
-        self.alpha = values.plain(alpha)
+        self.alpha: float = values.plain(alpha)
         prior = Dirichlet(max(alpha, 1 / limits.WEIGHT))  # No smoothing, yet never the logarithm of 0.
         self._begin(Spec(class_prior=self._class_prior, default_kind=self._kind, default_prior=prior))
 
@@ -188,7 +188,7 @@ class BernoulliNB(_Terms):
         super().__init__(alpha)
         if not isinstance(true_threshold, Real) or not abs(true_threshold) <= limits.MAGNITUDE:
             raise BadSetting(f"true_threshold must be a finite number, not {brief(true_threshold)}")
-        self.true_threshold = values.plain(true_threshold)
+        self.true_threshold: float = values.plain(true_threshold)
 
     def _term_counts(self, x: Features) -> Any:
         threshold = self.true_threshold

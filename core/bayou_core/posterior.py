@@ -46,7 +46,7 @@ def log_prior(statistics: Statistics) -> Floats:
 
 def probabilities(statistics: Statistics, scores: Floats) -> Floats:
     """From log likelihoods [class, event], which it overwrites, to [event, class]."""
-    normalise(scores, statistics.classes.counts, statistics.classes.fade, statistics.spec.class_prior)
+    normalise(scores, statistics.classes.weights() + statistics.spec.class_prior)
     return scores.T
 
 

@@ -23,6 +23,10 @@ class Lesson(NamedTuple):
         weights, times = (None if array is None else array[rows] for array in (self.weights, self.times))
         return Lesson(self.batch.take(rows), self.labels.take(rows), weights, times)
 
+    def halves(self) -> list[tuple[int, "Lesson"]]:
+        """Each half, and the row at which it starts."""
+        return [(int(rows[0]), self.take(rows)) for rows in np.array_split(np.arange(self.batch.size), 2)]
+
     def without(self, rows: Any) -> "Lesson":
         codes = self.labels.codes.copy()
         codes[rows] = -1
@@ -78,6 +82,6 @@ def seconds(time: Any) -> float:
         return float(time.astype("datetime64[us]").astype(np.int64) / 1e6)
     if isinstance(time, datetime):
         return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
-    if not isinstance(time, values.NUMBERS) or not abs(time) <= limits.SECONDS:
+    if not isinstance(time, values.NUMBERS) or not abs(values.plain(time)) <= limits.SECONDS:
         raise BadEvent(f"the time must be a datetime or seconds since 1970, not {brief(time)}")
     return float(time)

@@ -133,7 +133,7 @@ class Spec:
 
 def hashable(key: Any) -> Hashable:
     """A label, name or token as it was before JSON turned its tuples into lists."""
-    return tuple(map(hashable, key)) if isinstance(key, list) else key  # type: ignore[no-any-return]
+    return tuple(map(hashable, key)) if isinstance(key, list) else key
 
 
 def _plain_prior(prior: Prior) -> tuple[str, list[Any]]:

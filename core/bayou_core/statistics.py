@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayou_core import limits
-from bayou_core.classes import Classes, tally
-from bayou_core.columns import Batch, Coded, Floats, Rows, frozen
+from bayou_core.classes import Classes, normalise_progressively, tally
+from bayou_core.columns import Batch, Coded, Codes, Floats, Rows, frozen
 from bayou_core.encoding import Event
 from bayou_core.errors import BadEvent, LimitExceeded
 from bayou_core.families import FAMILIES, FAMILY_OF_KIND
@@ -92,20 +92,50 @@ class Statistics:
     def fold(self, batch: Batch, labels: Coded, weights: Floats | None, times: Floats | None) -> None:
         if not (used := labels.used()):
             return
-        table = np.zeros(len(labels.values), np.int32)
-        table[used] = [self.column(labels.values[code]) for code in used]
-        classes = labels.recode(table)
+        classes = self._columns(labels, used)
         if self.half_life:
-            learned = classes >= 0
-            times = (self.now or 0.0) + np.cumsum(learned) if times is None or not self.timed else times
-            self._advance(float(times[learned].max()))
-            stamps = np.exp2(np.where(learned, times - self.origin, 0.0) / self.half_life)
-            weights = stamps if weights is None else weights * stamps
+            weights = self._stamp_many(self._times(labels, times), weights)
         weights = _UNIT_WEIGHTS if weights is None else frozen(np.ascontiguousarray(weights))
         for name, block in batch.blocks.items():
             self.family(name).learn(block, classes, weights)
         tally(self.classes.counts, classes, weights)
         self.classes.version += 1
+
+    def _columns(self, labels: Coded, used: list[int]) -> Codes:
+        table = np.zeros(len(labels.values), np.int32)
+        table[used] = [self.column(labels.values[code]) for code in used]
+        return labels.recode(table)
+
+    def progress(
+        self, batch: Batch, labels: Coded, weights: Floats | None, times: Floats | None
+    ) -> Floats | None:
+        """Probabilities [event, class], each row scored just before it is learned.
+
+        None, with nothing learned, where a limit or a long stretch of time calls for smaller batches.
+        """
+        used, before = labels.used(), len(self.classes)
+        new = sum(labels.values[code] not in self.classes.index for code in used)
+        able = all(self.family(name).can_progress(block) for name, block in batch.blocks.items())
+        if not (used and able and self._has_room(new, batch.blocks)):
+            return None
+        weights, fades = np.ones(batch.size) if weights is None else np.array(weights), np.ones(batch.size)
+        if self.half_life:
+            times = self._times(labels, times)
+            first = times[labels.codes >= 0][0] if self.now is None else self.now
+            if times.max() - first > _REBASE * self.half_life:
+                return None
+            weights = self._stamp_many(times, weights)
+            fades = np.exp2(
+                (self.origin - np.maximum.accumulate(np.append(first, times[:-1]))) / self.half_life
+            )
+        classes = self._columns(labels, used)
+        widths = np.maximum.accumulate(np.append(before, classes[:-1] + 1)).astype(np.int32)
+        steps, scores = (classes, weights, fades, widths), np.zeros((len(self.classes), batch.size))
+        for name, block in batch.blocks.items():
+            self.family(name).progress(block, steps, scores)
+        normalise_progressively(scores, np.frombuffer(self.classes.counts), steps, self.spec.class_prior)
+        self.classes.version += 1
+        return scores.T
 
     # Forgetting
 
@@ -114,6 +144,17 @@ class Statistics:
         time = (self.now or 0.0) + 1 if time is None or not self.timed else time
         self._advance(time)
         return self._growth(time)
+
+    def _times(self, labels: Coded, times: Floats | None) -> Floats:
+        """Each row's time in the half-life's unit; minus infinity if it is not to be learned."""
+        learned = labels.codes >= 0
+        clock = times if self.timed and times is not None else (self.now or 0.0) + np.cumsum(learned)
+        return np.where(learned, clock, -np.inf)
+
+    def _stamp_many(self, times: Floats, weights: Floats | None) -> Floats:
+        self._advance(float(times.max()))
+        stamps: Floats = np.exp2((times - self.origin) / (self.half_life or 1.0))
+        return stamps if weights is None else weights * stamps
 
     def _growth(self, time: float) -> float:
         return float(2.0 ** ((time - self.origin) / (self.half_life or 1.0)))
@@ -193,6 +234,14 @@ class Statistics:
                 table.cells[..., FAMILIES[name].weighted] *= factor
             self.family(name).absorb(table, columns)
         self.classes.version += 1
+
+    def merge(self, state: State) -> None:
+        most = sum(family.size for family in self.families.values())
+        most += sum(len(table.cells) * FAMILIES[name].planes for name, table in state.tables.items())
+        near = most * (len(self.classes) + len(state.labels)) > limits.MERGED_CELLS
+        if near and self.size_with(state)[2] > limits.MERGED_CELLS:
+            raise too_many_cells(limits.MERGED_CELLS)
+        self.absorb(state)
 
     def remove(self, state: State) -> None:
         """The inverse of `absorb`. A class, feature or token with nothing left is gone."""

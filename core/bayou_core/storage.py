@@ -103,8 +103,8 @@ def _refuse(value: object) -> None:
     )
 
 
-def save(model: "Classifier", path: str | os.PathLike[str]) -> None:
-    data, target = dumps(model), Path(os.path.realpath(path))
+def save(model: "Classifier", path: str | os.PathLike[str], extra: Any = None) -> None:
+    data, target = dumps(model, extra), Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as file:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from bayou_core.classes import Classes
+from bayou_core.classes import Classes, Steps
 from bayou_core.columns import Block, Coded, Codes, Faults, Floats, Rows
 from bayou_core.errors import BadEvent
 from bayou_core.priors import Prior
@@ -103,6 +103,14 @@ class Family(ABC, Generic[B]):
 
     @abstractmethod
     def score_one(self, values: Values, scores: Floats) -> None: ...
+
+    @abstractmethod
+    def progress(self, block: B, steps: Steps, scores: Floats) -> None:
+        """Score each event and then learn it. A term that is the same for every class may be left out."""
+
+    def can_progress(self, block: B) -> bool:
+        """False where `progress` would differ from going one event at a time."""
+        return True
 
     def prepare(self) -> None:
         """Do now whatever the next score would otherwise have to do."""

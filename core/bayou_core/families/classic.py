@@ -29,6 +29,9 @@ class _ScoresUnseen(Tokens):
         (self.fields[name].unseen,) = self.add_rows(1, (head, self.meta[head, ALPHA], 0, 0, 0))
         return head
 
+    def can_progress(self, block: Bags) -> bool:
+        return False
+
 
 class Categories(_ScoresUnseen, Categorical):
     name = "classic categorical"

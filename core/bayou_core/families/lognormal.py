@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayou_core.classes import Steps
 from bayou_core.columns import Codes, Floats, frozen
 from bayou_core.families.base import Values
 from bayou_core.families.number_kernels import POWER
@@ -39,6 +40,9 @@ class LogNormal(Numbers):
     def score_one(self, values: Values, scores: Floats) -> None:
         super().score_one(values, scores)
         scores -= sum(log for name, log in values.items() if self._counts_in(name))
+
+    def progress(self, block: Matrix, steps: Steps, scores: Floats) -> None:
+        super().progress(_logarithms(block), steps, scores)
 
     def _counts_in(self, name: Hashable) -> bool:
         """A term that is not left out needs the Jacobian 1/x to be a density of x."""

@@ -1,13 +1,16 @@
 """The arithmetic of numbers and flags: Welford's statistics in, Student-t and Bernoulli terms out."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from bayou_core.classes import Steps
 from bayou_core.columns import Codes, Floats, Rows
-from bayou_core.families.base import MAP, MLE, PREDICTIVE
-from bayou_core.jit import kernel, reduction
+from bayou_core.families.base import MAP, MLE
+from bayou_core.jit import formula, kernel, reduction
 from bayou_core.limits import MAGNITUDE
+from bayou_core.special import log, log1p, student_log_peak
 
 # A cell: the weight of zeros and of ones; the weight, mean and squared deviations of the values that
 # are not 0; the rounding error that unlearning has left in M2; and those values' range.
@@ -24,13 +27,17 @@ Four = tuple[float, float, float, float]
 
 TILE = 512
 """Events handled at a time, so that they stay in the first-level cache."""
+_COLUMNS = 24
+_HUGE = 1e300
+_RUN = 128
+"""The same for test-then-train, which keeps more per event. A power of two would alias in the cache."""
 _NORMAL = 2.0**100
 """With these degrees of freedom a Student-t is a Gaussian to the last bit, so one formula serves both."""
 _ALMOST = 1 - 1e-12
 """Thresholds on sums of weights must not depend on the order of summing."""
 
 
-@kernel
+@formula
 def chan(n: float, mean: float, m2: float, other_n: float, other_mean: float, other_m2: float) -> Moments:
     """Chan, Golub and LeVeque's merge of two samples. With one value as the other, it is Welford's update."""
     total = n + other_n
@@ -42,7 +49,7 @@ def chan(n: float, mean: float, m2: float, other_n: float, other_mean: float, ot
     return total, centre, m2 + other_m2 + delta * delta * share * max(n, other_n)
 
 
-@kernel
+@formula
 def _absorb(cells: Floats, row: int, c: int, counts: Counts, low: float, high: float) -> None:
     zeros, ones, n, mean, m2 = counts
     cells[row, c, ZEROS] += zeros
@@ -55,13 +62,18 @@ def _absorb(cells: Floats, row: int, c: int, counts: Counts, low: float, high: f
         cells[row, c, N], cells[row, c, MEAN], cells[row, c, M2] = n, mean, m2
 
 
-@kernel
+@formula
+def _single(x: float, w: float) -> Counts:
+    return w * (x == 0), w * (x == 1), w * (x != 0), x, 0.0
+
+
+@formula
 def _observe(cells: Floats, row: int, c: int, x: float, w: float) -> None:
     if not math.isnan(x):
-        _absorb(cells, row, c, (w * (x == 0), w * (x == 1), w * (x != 0), x, 0.0), x, x)
+        _absorb(cells, row, c, _single(x, w), x, x)
 
 
-@kernel
+@formula
 def _any_huge(values: Floats) -> bool:
     found = False
     for k in range(len(values)):
@@ -103,13 +115,13 @@ def _summarise(x: Floats, w: Floats, start: int, stop: int) -> tuple[Counts, flo
     return counts, np.int64(_flip(low)).view(np.float64), np.int64(_flip(high)).view(np.float64)
 
 
-@kernel
+@formula
 def _ordinal(x: float) -> int:
     """An integer that sorts as `x` does. The minimum of integers vectorises, and that of floats does not."""
     return _flip(np.float64(x).view(np.int64))  # type: ignore[arg-type]
 
 
-@kernel
+@formula
 def _flip(bits: int) -> int:
     return bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)
 
@@ -155,26 +167,33 @@ def learn(cells: Floats, values: Floats, rows: Rows, classes: Codes, weights: Fl
 def combine(cells: Floats, rows: Rows, columns: Rows, other: Floats) -> None:
     for k in range(len(rows)):
         for c in range(len(columns)):
-            counts = counts_of(other, k, c, c + 1, 1.0)
+            counts = counts_in(other, k, c, 1.0)
             _absorb(cells, rows[k], columns[c], counts, other[k, c, LOW], other[k, c, HIGH])
             cells[rows[k], columns[c], NOISE] += other[k, c, NOISE]
 
 
-@kernel
+@formula
+def counts_in(cells: Floats, row: int, c: int, fade: float) -> Counts:
+    zeros, ones, n = cells[row, c, ZEROS], cells[row, c, ONES], cells[row, c, N]
+    return zeros * fade, ones * fade, n * fade, cells[row, c, MEAN], cells[row, c, M2] * fade
+
+
+@formula
+def _pool(a: Counts, b: Counts) -> Counts:
+    n, mean, m2 = chan(a[N], a[MEAN], a[M2], b[N], b[MEAN], b[M2])
+    return a[ZEROS] + b[ZEROS], a[ONES] + b[ONES], n, mean, m2
+
+
+@formula
 def counts_of(cells: Floats, row: int, first: int, last: int, fade: float) -> Counts:
     """The statistics of a range of classes, pooled."""
-    zeros = ones = n = mean = m2 = 0.0
+    pooled = 0.0, 0.0, 0.0, 0.0, 0.0
     for c in range(first, last):
-        zeros += cells[row, c, ZEROS]
-        ones += cells[row, c, ONES]
-        if n == 0:
-            n, mean, m2 = cells[row, c, N], cells[row, c, MEAN], cells[row, c, M2]
-        else:
-            n, mean, m2 = chan(n, mean, m2, cells[row, c, N], cells[row, c, MEAN], cells[row, c, M2])
-    return zeros * fade, ones * fade, n * fade, mean, m2 * fade
+        pooled = _pool(pooled, counts_in(cells, row, c, fade))
+    return pooled
 
 
-@kernel
+@formula
 def form_of(declared: float, pooled: Counts) -> int:
     zeros, ones, n, _, _ = pooled
     if declared != AUTOMATIC:
@@ -184,120 +203,106 @@ def form_of(declared: float, pooled: Counts) -> int:
     return HURDLE if 4 * zeros >= (zeros + n) * _ALMOST else GAUSSIAN
 
 
-@kernel
+@formula
 def moments(form: int, counts: Counts) -> Moments:
-    """The weight, mean and variance of the values that the Gaussian part describes."""
+    """The weight, mean and M2 of the values that the Gaussian part describes."""
     zeros, _, n, mean, m2 = counts
     if form == GAUSSIAN and zeros > 0:
         n, mean, m2 = chan(n, mean, m2, zeros, 0.0, 0.0)
-    rounding = max((1e-15 * mean) ** 2, 1e-280)
-    return n, mean, m2 / n if n > 0 and m2 > n * rounding else 0.0
+    rounding = max((1e-15 * mean) ** 2, 1e-240)
+    return n, mean, m2 if n > 0 and m2 > n * rounding else 0.0
 
 
-@kernel
+@formula
 def parts(form: int, pooled: Counts, declared: bool) -> tuple[bool, bool]:
     """Whether the Bernoulli and the Gaussian part count. Without a prior, one that never varied does not."""
     has_flag = form != GAUSSIAN and (declared or (pooled[ZEROS] > 0 and pooled[N] > 0))
     return has_flag, form != BERNOULLI and (declared or moments(form, pooled)[2] > 0)
 
 
-@kernel
-def beta_prior(meta: Floats, row: int, pooled: Counts) -> tuple[float, float]:
-    if meta[row, PRIOR + 1] > 0:
-        return meta[row, PRIOR], meta[row, PRIOR + 1]
+@formula
+def declared_prior(meta: Floats, row: int) -> Four:
+    """All 0 if there is none. A Beta's parameters, like a Normal-Inverse-Gamma's, have a positive second."""
+    return meta[row, PRIOR], meta[row, PRIOR + 1], meta[row, PRIOR + 2], meta[row, PRIOR + 3]
+
+
+@formula
+def beta_prior(declared: Four, pooled: Counts) -> tuple[float, float]:
     zeros, _, n, _, _ = pooled
-    return (n + 1) / (n + zeros + 2), (zeros + 1) / (n + zeros + 2)
+    scale = 1 / (n + zeros + 2)
+    return (declared[0], declared[1]) if declared[1] > 0 else ((n + 1) * scale, (zeros + 1) * scale)
 
 
-@kernel
-def normal_prior(meta: Floats, row: int, pooled: Moments) -> Four:
-    if meta[row, PRIOR + 1] > 0:
-        return meta[row, PRIOR], meta[row, PRIOR + 1], meta[row, PRIOR + 2], meta[row, PRIOR + 3]
-    return pooled[1], 0.1, 0.5, pooled[2] / 2
+@formula
+def normal_prior(declared: Four, pooled: Moments) -> Four:
+    return (
+        declared
+        if declared[1] > 0
+        else (pooled[1], 0.1, 0.5, pooled[2] / (2 * pooled[0]) if pooled[2] else 0.0)
+    )
 
 
-@kernel
+@formula
 def normal_posterior(prior: Four, sample: Moments) -> Four:
     """The Normal-Inverse-Gamma update, which merges the sample with `kappa` pseudo-events at `mu`."""
     mu, kappa, alpha, beta = prior
-    n, mean, variance = sample
-    kappa, mu, m2 = chan(kappa, mu, 0.0, n, mean, n * variance)
+    n, mean, m2 = sample
+    kappa, mu, m2 = chan(kappa, mu, 0.0, n, mean, m2)
     return mu, kappa, alpha + n / 2, beta + m2 / 2
 
 
-@kernel
-def _log_chances(prior: tuple[float, float], ones: float, zeros: float, level: int) -> tuple[float, float]:
-    drop_ones, drop_zeros = prior if level == MLE else (1.0, 1.0) if level == MAP else (0.0, 0.0)
-    yes, no = ones + (prior[0] - drop_ones), zeros + (prior[1] - drop_zeros)
-    if yes + no == 0:
-        yes, no = prior
-    return math.log(yes / (yes + no)), math.log(no / (yes + no))
+@formula
+def _flag_terms(declared: Four, pooled: Counts, own: Counts, level: int) -> tuple[float, float]:
+    """The log chances of "not 0" and of 0. MAP raises an undeclared prior by 1, so it is the predictive."""
+    alpha, beta = beta_prior(declared, pooled)
+    mode = 1.0 if level == MAP and declared[1] > 0 else 0.0
+    yes = own[N] + (0.0 if level == MLE else alpha - mode)
+    no = own[ZEROS] + (0.0 if level == MLE else beta - mode)
+    yes, no = (yes, no) if yes + no > 0 else (alpha, beta)
+    return log(yes / (yes + no)), log(no / (yes + no))
 
 
-@kernel
-def _student_excess(a: float) -> float:
-    """log(Γ(a + ½) / (Γ(a)·√a)). For large a the asymptotic series avoids cancellation, and is quicker."""
-    if a < 20:
-        return math.lgamma(a + 0.5) - math.lgamma(a) - 0.5 * math.log(a)
-    r = 1 / (a * a)
-    return (-1 / 8 + r * (1 / 192 + r * (-1 / 640 + r * (17 / 14336)))) * r * a
+@formula
+def _curve_terms(declared: Four, everyone: Moments, sample: Moments, level: int) -> Four:
+    seen = sample if (sample[0] > 0) | (declared[1] > 0) else everyone
+    centre, kappa, alpha, beta = normal_posterior(normal_prior(declared, everyone), seen)
+    # The precision is 1 / (freedom · squared scale), kept as a fraction so as to divide once.
+    freedom, above, below = 2 * alpha, kappa, 2 * beta * (kappa + 1)
+    if level == MAP:
+        freedom, above, below = _NORMAL, (alpha + 1.5) / _NORMAL, beta
+    elif level == MLE and sample[2] > 0:
+        freedom, centre, above, below = _NORMAL, sample[1], sample[0] / _NORMAL, sample[2]
+    precision = min(above / below, 1e280)
+    return centre, precision, (freedom + 1) / 2, student_log_peak(freedom, precision)
 
 
-@kernel
+@formula
+def terms_of(form: int, declared: Four, pooled: Counts, own: Counts, level: int) -> Counts:
+    """Prior and statistics to one class's terms for one feature."""
+    has_flag, has_curve = parts(form, pooled, declared[1] > 0)
+    nonzero, at_zero = _flag_terms(declared, pooled, own, level) if has_flag else (0.0, math.nan)
+    centre = precision = power = peak = 0.0
+    if has_curve:
+        centre, precision, power, peak = _curve_terms(
+            declared, moments(form, pooled), moments(form, own), level
+        )
+    return centre, precision, power, nonzero + peak, at_zero
+
+
+@formula
 def build(cells: Floats, meta: Floats, terms: Floats, row: int, width: int, fade: float, level: int) -> None:
-    """Prior and statistics to one feature's terms."""
     pooled = counts_of(cells, row, 0, width, fade)
-    form = form_of(meta[row, FORM], pooled)
-    everyone = moments(form, pooled)
-    declared = meta[row, PRIOR + 1] > 0
-    has_flag, has_curve = parts(form, pooled, declared)
-    prior = normal_prior(meta, row, everyone)
+    form, declared = form_of(meta[row, FORM], pooled), declared_prior(meta, row)
     for c in range(width):
-        own = counts_of(cells, row, c, c + 1, fade)
-        constant, at_zero = 0.0, math.nan
-        if has_flag:
-            # An undeclared pseudo-count is raised by 1 for MAP, whose mode is then the predictive.
-            flag_level = PREDICTIVE if level == MAP and not declared else level
-            constant, at_zero = _log_chances(beta_prior(meta, row, pooled), own[2], own[0], flag_level)
-        centre = precision = power = 0.0
-        if has_curve:
-            sample = moments(form, own)
-            centre, kappa, alpha, beta = normal_posterior(
-                prior, sample if sample[0] or declared else everyone
-            )
-            freedom, scale = 2 * alpha, beta * (kappa + 1) / (alpha * kappa)
-            if level == MAP:
-                freedom, scale = _NORMAL, beta / (alpha + 1.5)
-            elif level == MLE and sample[2] > 0:
-                freedom, centre, scale = _NORMAL, sample[1], sample[2]
-            scale = max(scale, 1e-300)
-            precision, power = min(1 / (freedom * scale), 1e300), (freedom + 1) / 2
-            constant += _student_excess(freedom / 2) - 0.5 * math.log(2 * math.pi * scale)
-        terms[row, c, CENTRE], terms[row, c, PRECISION], terms[row, c, POWER] = centre, precision, power
-        terms[row, c, CONSTANT], terms[row, c, AT_ZERO] = constant, at_zero
+        t = terms_of(form, declared, pooled, counts_in(cells, row, c, fade), level)
+        terms[row, c, CENTRE], terms[row, c, PRECISION], terms[row, c, POWER] = t[:3]
+        terms[row, c, CONSTANT], terms[row, c, AT_ZERO] = t[3:]
 
 
-@kernel
-def _log1p(u: float) -> float:
-    """log(1 + u) for u ≥ 0, in plain arithmetic: a call to libm would keep the loop from vectorising.
-
-    With 1 + u = 2ᵏ·(1 + f) and s = f / (2 + f), it is k·log 2 + 2·atanh s, and |s| < 0.172.
-    """
-    bits = np.float64(1 + u).view(np.int64)
-    k = (bits - 0x3FE6_A09E_667F_3BCD) >> 52  # Those are the bits of √½.
-    f = np.int64(bits - (k << 52)).view(np.float64) - 1 if k else u
-    s = f / (2 + f)
-    z = s * s
-    zz = z * z
-    even = 2 + zz * (2 / 5 + zz * (2 / 9 + zz * (2 / 13 + zz * (2 / 17))))
-    odd = 2 / 3 + zz * (2 / 7 + zz * (2 / 11 + zz * (2 / 15 + zz * (2 / 19))))
-    return np.int32(k) * math.log(2) + s * (even + z * odd)  # type: ignore[return-value]
-
-
-@kernel
+@formula
 def term(x: float, centre: float, precision: float, power: float, constant: float, at_zero: float) -> float:
-    u = (x - centre) * (x - centre) * precision
-    value = constant - power * _log1p(u if u < 1e300 else 1e300)
+    u = _compound(0.0, x, centre, precision)
+    value = constant - power * log1p(u if u < _HUGE else _HUGE) if power else constant
     value = at_zero if (x == 0) & (at_zero == at_zero) else value
     return value if x == x else 0.0
 
@@ -313,37 +318,132 @@ def refresh(
             meta[row, BUILT] = version
 
 
+@formula
+def _compound(excess: float, x: float, centre: float, precision: float) -> float:
+    """Terms of one power need just one logarithm, of the product of their (1 + u).
+
+    The product is kept less 1, so that no digit of a small u is lost.
+    """
+    return excess + (x - centre) * (x - centre) * precision * (1 + excess)
+
+
 @kernel
-def score_one(terms: Floats, packed_values: bytes, packed_rows: bytes, scores: Floats) -> bool:
+def score_one(terms: Floats, packed_values: bytes, packed_rows: bytes, scores: Any) -> bool:
     """False, with nothing added, if a value is out of range."""
-    values, rows = np.frombuffer(packed_values, np.float64), np.frombuffer(packed_rows, np.intp)
+    values, rows = np.frombuffer(packed_values, np.float64), np.frombuffer(packed_rows, np.uintp)
     if _any_huge(values):
         return False
-    for k in range(len(rows)):
-        row = rows[k]
-        if row >= 0:
-            for c in range(len(scores)):
-                t = terms[row, c]
-                scores[c] += term(values[k], t[CENTRE], t[PRECISION], t[POWER], t[CONSTANT], t[AT_ZERO])
+    for c in range(len(scores)):
+        total = excess = power = 0.0
+        for k in range(len(rows)):
+            if rows[k] >= len(terms) or math.isnan(values[k]):
+                continue
+            x, t = values[k], terms[rows[k], c]
+            power = power or t[POWER]
+            product = _compound(excess, x, t[CENTRE], t[PRECISION])
+            if t[POWER] == power and x != 0 and product < _HUGE:
+                total, excess = total + t[CONSTANT], product
+            else:
+                total += term(x, t[CENTRE], t[PRECISION], t[POWER], t[CONSTANT], t[AT_ZERO])
+        scores[c] += total - power * log1p(excess)
     return True
 
 
 @kernel
 def score(terms: Floats, values: Floats, rows: Rows, scores: Floats) -> None:
-    """Events run across the SIMD lanes."""
-    x = np.empty(TILE)
-    for first in range(0, len(values), TILE):
-        count = min(TILE, len(values) - first)
+    """A tile of events and columns at a time, with events across the SIMD lanes."""
+    tile, gaps, excess = np.empty((_COLUMNS, _RUN)), np.empty(_COLUMNS, np.bool_), np.empty(_RUN)
+    for first in range(0, len(values), _RUN):
+        for left in range(0, len(rows), _COLUMNS):
+            some = rows[left : left + _COLUMNS]
+            for j in range(len(some)):
+                source, gap = values[first : first + _RUN, left + j], False
+                for k in range(len(source)):
+                    tile[j, k] = source[k]
+                    gap |= math.isnan(source[k])
+                gaps[j] = gap
+            for c in range(len(scores)):
+                _score_tile(terms, c, tile, gaps, some, excess, scores[c, first : first + _RUN])
+
+
+@kernel
+def _score_tile(
+    terms: Floats, c: int, tile: Floats, gaps: Any, rows: Rows, excess: Floats, out: Floats
+) -> None:
+    shared = constants = 0.0
+    compounded = 0
+    for k in range(len(out)):
+        excess[k] = 0.0
+    for j in range(len(rows)):
+        if rows[j] >= 0 and not gaps[j] and math.isnan(terms[rows[j], c, AT_ZERO]):
+            t = terms[rows[j], c]
+            centre, precision, shared = t[CENTRE], t[PRECISION], shared or t[POWER]
+            if t[POWER] == shared:
+                compounded, constants = compounded | 1 << j, constants + t[CONSTANT]
+                for k in range(len(out)):
+                    excess[k] = _compound(excess[k], tile[j, k], centre, precision)
+    overflowed = False
+    for k in range(len(out)):
+        overflowed |= not excess[k] < _HUGE
+    if compounded and not overflowed:
+        for k in range(len(out)):
+            out[k] += constants - shared * log1p(excess[k])
+    for j in range(len(rows)):
+        if rows[j] >= 0 and (overflowed or not compounded >> j & 1):
+            t = terms[rows[j], c]
+            centre, precision, power, constant, at_zero = t[0], t[1], t[2], t[3], t[4]
+            for k in range(len(out)):
+                out[k] += term(tile[j, k], centre, precision, power, constant, at_zero)
+
+
+@kernel
+def progress(
+    cells: Floats, meta: Floats, values: Floats, rows: Rows, steps: Steps, level: int, scores: Floats
+) -> None:
+    """Learn a run of events, noting the statistics before each; then score the run across the SIMD lanes."""
+    classes, weights, fades, _ = steps
+    width = len(scores)
+    # The last entry pools the classes.
+    history, x = np.empty((width + 1, M2 + 1, _RUN)), np.empty(_RUN)
+    for first in range(0, len(classes), _RUN):
+        count = min(_RUN, len(classes) - first)
         for column in range(len(rows)):
             row = rows[column]
             if row < 0:
                 continue
-            source = values[first : first + count, column]
+            pooled = counts_of(cells, row, 0, width, 1.0)
             for k in range(count):
-                x[k] = source[k]
-            for c in range(len(scores)):
-                t = terms[row, c]
-                centre, precision, power, constant, at_zero = t[0], t[1], t[2], t[3], t[4]
-                out = scores[c, first : first + count]
-                for k in range(count):
-                    out[k] += term(x[k], centre, precision, power, constant, at_zero)
+                for c in range(width):
+                    _note(history, c, k, counts_in(cells, row, c, 1.0))
+                _note(history, width, k, pooled)
+                x[k] = values[first + k, column]
+                if classes[first + k] >= 0 and not math.isnan(x[k]):
+                    pooled = _pool(pooled, _single(x[k], weights[first + k]))
+                    _observe(cells, row, classes[first + k], x[k], weights[first + k])
+            for c in range(width):
+                run = slice(first, first + count)
+                _score_run(meta, row, history[width], history[c], x, fades[run], level, scores[c, run])
+
+
+@formula
+def _note(history: Floats, c: int, k: int, counts: Counts) -> None:
+    history[c, ZEROS, k], history[c, ONES, k], history[c, N, k], history[c, MEAN, k], history[c, M2, k] = (
+        counts
+    )
+
+
+@formula
+def _recall(history: Floats, k: int, fade: float) -> Counts:
+    zeros, ones, n = history[ZEROS, k], history[ONES, k], history[N, k]
+    return zeros * fade, ones * fade, n * fade, history[MEAN, k], history[M2, k] * fade
+
+
+@kernel
+def _score_run(
+    meta: Floats, row: int, everyone: Floats, own: Floats, x: Floats, fades: Floats, level: int, out: Floats
+) -> None:
+    declared_form, declared = meta[row, FORM], declared_prior(meta, row)
+    for k in range(len(out)):
+        pooled = _recall(everyone, k, fades[k])
+        t = terms_of(form_of(declared_form, pooled), declared, pooled, _recall(own, k, fades[k]), level)
+        out[k] += term(x[k], t[CENTRE], t[PRECISION], t[POWER], t[CONSTANT], t[AT_ZERO])

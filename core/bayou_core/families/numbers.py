@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayou_core import limits
-from bayou_core.classes import Classes
+from bayou_core.classes import Classes, Steps
 from bayou_core.columns import Codes, Floats, Rows
 from bayou_core.errors import BadEvent
 from bayou_core.families import number_kernels as kernels
@@ -86,13 +86,22 @@ class Numbers(Scalars):
         super().resize(rows, columns)
         self.terms = np.zeros((rows, columns, 5))
 
-    def refresh(self, rows: bytes) -> Floats:
-        """The terms, up to date in these packed rows."""
+    def refreshing(self, rows: bytes) -> tuple[Floats, Floats, Floats, bytes, int, float, int, int]:
+        """The arguments of the kernel that brings these packed rows' terms up to date."""
         shared = self.classes
-        width = len(shared.labels)
-        kernels.refresh(
-            self.cells, self.meta, self.terms, rows, width, shared.fade, self.level, shared.version
+        return (
+            self.cells,
+            self.meta,
+            self.terms,
+            rows,
+            len(shared.labels),
+            shared.fade,
+            self.level,
+            shared.version,
         )
+
+    def refresh(self, rows: bytes) -> Floats:
+        kernels.refresh(*self.refreshing(rows))
         return self.terms
 
     def prepare(self) -> None:
@@ -105,6 +114,10 @@ class Numbers(Scalars):
     def score_one(self, values: Values, scores: Floats) -> None:
         numbers, rows = self.packed(values, admit=False)
         kernels.score_one(self.refresh(rows), numbers, rows, scores)
+
+    def progress(self, block: Matrix, steps: Steps, scores: Floats) -> None:
+        rows = self.admit(block, steps[0])
+        kernels.progress(self.cells, self.meta, block.values, rows, steps, self.level, scores)
 
     def combine(self, rows: Rows, columns: Rows, cells: Floats) -> None:
         kernels.combine(self.cells, rows, columns, np.array(cells, order="C"))
@@ -139,22 +152,25 @@ class Numbers(Scalars):
 
     def summary(self, name: Hashable, column: int | None) -> Summary:
         counts = self._counts(name, column)
-        n, mean, variance = kernels.moments(GAUSSIAN, counts)
+        n, mean, m2 = kernels.moments(GAUSSIAN, counts)
         if not n:
             return Summary(0.0, math.nan, math.nan, 0.0)
         cells = self.now(self.index[name])[slice(None) if column is None else [column]]
         ends = cells[cells[:, N] > 0][:, [LOW, HIGH]].ravel().tolist() + [0.0] * (counts[ZEROS] > 0)
-        return Summary(n, mean, variance, counts[ZEROS], min(ends), max(ends))
+        return Summary(n, mean, m2 / n, counts[ZEROS], min(ends), max(ends))
+
+    def _declared_prior(self, name: Hashable) -> kernels.Four:
+        return kernels.declared_prior(self.meta, self.index[name])
 
     def _beta(self, name: Hashable, column: int | None, raised: bool = False) -> Beta:
-        alpha, beta = kernels.beta_prior(self.meta, self.index[name], self._counts(name, None))
+        alpha, beta = kernels.beta_prior(self._declared_prior(name), self._counts(name, None))
         zeros, _, ones, _, _ = (0.0,) * 5 if column is None else self._counts(name, column)
         return Beta(alpha + ones + raised, beta + zeros + raised)
 
     def _normal(self, name: Hashable, column: int | None) -> NormalInverseGamma:
         form = self._form(name)
         everyone = kernels.moments(form, self._counts(name, None))
-        values = kernels.normal_prior(self.meta, self.index[name], everyone)
+        values = kernels.normal_prior(self._declared_prior(name), everyone)
         if column is not None:
             sample = kernels.moments(form, self._counts(name, column))
             values = kernels.normal_posterior(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayou_core.classes import Steps
 from bayou_core.columns import Codes, Floats, Rows, frozen
 from bayou_core.families.base import MAP, MLE, Values
 from bayou_core.families.scalars import Matrix, Scalars, Summary
@@ -49,6 +50,10 @@ class Poisson(Scalars):
 
     def score_one(self, values: Values, scores: Floats) -> None:
         self.score(_single(values), scores.reshape(-1, 1))
+
+    def progress(self, block: Matrix, steps: Steps, scores: Floats) -> None:
+        rows = self.admit(block, steps[0])
+        _progress(self.cells, self.meta, block.values, rows, steps, self.level, scores)
 
     def kind(self, name: Hashable) -> str:
         return self.name
@@ -148,3 +153,14 @@ def _score(
                 else:
                     mass = (x * math.log(point) if x > 0 else 0.0) - point
                 scores[c, event] += mass - math.lgamma(x + 1)
+
+
+@kernel
+def _progress(
+    cells: Floats, meta: Floats, values: Floats, rows: Rows, steps: Steps, level: int, scores: Floats
+) -> None:
+    classes, weights, fades, _ = steps
+    for event in range(len(classes)):
+        one = slice(event, event + 1)
+        _score(cells, meta, values[one], rows, fades[event], level, scores[:, one])
+        _learn(cells, values[one], rows, classes[one], weights[one])

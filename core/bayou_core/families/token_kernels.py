@@ -8,17 +8,20 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from bayou_core.classes import Steps
 from bayou_core.columns import Codes, Floats, Rows
 from bayou_core.families.base import MAP, MLE
-from bayou_core.jit import kernel
+from bayou_core.jit import formula, kernel
 
 # A token's meta is its field's head row, which holds the totals, and its pseudo-count. A head's meta
 # goes on with the rule, the number of distinct tokens, and the sum of a fixed support's pseudo-counts.
 HEAD, ALPHA, RULE, DISTINCT, MASS = range(5)
 DIRICHLET, POOLED, POOLED_BUCKETS = range(3)
 
+Entries = tuple[Codes, Codes, Floats]
 
-@kernel
+
+@formula
 def _count(cells: Floats, meta: Floats, row: int, c: int, weight: float) -> None:
     cells[row, c, 0] += weight
     cells[int(meta[row, HEAD]), c, 0] += weight
@@ -52,7 +55,7 @@ def learn(
     cells: Floats,
     head: int,
     rows: Rows,
-    entries: tuple[Codes, Codes, Floats],
+    entries: Entries,
     classes: Codes,
     weights: Floats,
 ) -> None:
@@ -73,7 +76,7 @@ def combine(cells: Floats, meta: Floats, rows: Rows, columns: Rows, other: Float
             _count(cells, meta, rows[k], columns[c], other[k, c, 0])
 
 
-@kernel
+@formula
 def pseudo_counts(cells: Floats, meta: Floats, row: int, width: int, fade: float) -> tuple[float, float]:
     """A token's pseudo-count, and the sum over its field."""
     head = int(meta[row, HEAD])
@@ -86,7 +89,7 @@ def pseudo_counts(cells: Floats, meta: Floats, row: int, width: int, fade: float
     return distinct / 2 * (seen * fade + 1) / (total * fade + distinct), distinct / 2
 
 
-@kernel
+@formula
 def _signal(cells: Floats, row: int, head: int, width: int, fade: float, share: float) -> float:
     """How far to believe a bucket, from 0 to 1. One that holds only ids differs between classes by chance.
 
@@ -100,27 +103,33 @@ def _signal(cells: Floats, row: int, head: int, width: int, fade: float, share: 
     return 1 - chance / max(chi2, chance)
 
 
+@formula
+def _add_term(
+    cells: Floats, meta: Floats, row: int, count: float, fade: float, level: int, out: Floats
+) -> None:
+    """Add count · log P(token | class) for each class."""
+    head, width = int(meta[row, HEAD]), len(out)
+    rule = meta[head, RULE]
+    alpha, mass = pseudo_counts(cells, meta, row, width, fade)
+    share = alpha / mass
+    signal = _signal(cells, row, head, width, fade, share) if rule == POOLED_BUCKETS else 1.0
+    if level == MLE:
+        alpha = mass = 0.0
+    elif level == MAP and rule == DIRICHLET:
+        alpha, mass = alpha - 1, mass - meta[head, DISTINCT]
+    for c in range(width):
+        total = cells[head, c, 0] * fade + mass
+        chance = (cells[row, c, 0] * fade + alpha) / total if total > 0 else share
+        out[c] += count * math.log(signal * chance + (1 - signal) * share)
+
+
 @kernel
 def terms(cells: Floats, meta: Floats, rows: Rows, width: int, fade: float, level: int) -> Floats:
     """log P(token | class) as [token, class]; 0 for a row of -1."""
     out = np.zeros((len(rows), width))
     for k in range(len(rows)):
-        row = rows[k]
-        if row < 0:
-            continue
-        head = int(meta[row, HEAD])
-        rule = meta[head, RULE]
-        alpha, mass = pseudo_counts(cells, meta, row, width, fade)
-        share = alpha / mass
-        signal = _signal(cells, row, head, width, fade, share) if rule == POOLED_BUCKETS else 1.0
-        if level == MLE:
-            alpha = mass = 0.0
-        elif level == MAP and rule == DIRICHLET:
-            alpha, mass = alpha - 1, mass - meta[head, DISTINCT]
-        for c in range(width):
-            total = cells[head, c, 0] * fade + mass
-            chance = (cells[row, c, 0] * fade + alpha) / total if total > 0 else share
-            out[k, c] = math.log(signal * chance + (1 - signal) * share)
+        if rows[k] >= 0:
+            _add_term(cells, meta, rows[k], 1.0, fade, level, out[k])
     return out
 
 
@@ -135,17 +144,47 @@ def score_one(
     scores: Floats,
 ) -> None:
     rows, counts = np.frombuffer(packed_rows, np.intp), np.frombuffer(packed_counts, np.float64)
-    table = terms(cells, meta, rows, len(scores), fade, level)
     for k in range(len(rows)):
-        for c in range(len(scores)):
-            scores[c] += table[k, c] * counts[k] if len(counts) else table[k, c]
+        if rows[k] >= 0:
+            _add_term(cells, meta, rows[k], counts[k] if len(counts) else 1.0, fade, level, scores)
 
 
 @kernel
-def score(table: Floats, entries: tuple[Codes, Codes, Floats], scores: Floats) -> None:
+def score(table: Floats, entries: Entries, scores: Floats) -> None:
     codes, events, counts = entries
     for k in range(len(codes)):
         if codes[k] >= 0:
             event, count = events[k] if len(events) else k, counts[k] if len(counts) else 1.0
             for c in range(len(scores)):
                 scores[c, event] += table[codes[k], c] * count
+
+
+@kernel
+def progress(
+    cells: Floats,
+    meta: Floats,
+    head: int,
+    rows: Rows,
+    unseen: NDArray[np.bool_],
+    entries: Entries,
+    steps: Steps,
+    level: int,
+    scores: Floats,
+) -> None:
+    """A row that is `unseen` is ready for its token, but joins the vocabulary only when that is learned."""
+    (codes, events, counts), (classes, weights, fades, widths) = entries, steps
+    stop = 0
+    for event in range(len(classes)):
+        start = stop
+        while stop < len(codes) and (events[stop] if len(events) else stop) == event:
+            stop += 1
+        for k in range(start, stop):
+            row, count = rows[codes[k]] if codes[k] >= 0 else -1, counts[k] if len(counts) else 1.0
+            if row >= 0 and not unseen[row]:
+                _add_term(cells, meta, row, count, fades[event], level, scores[: widths[event], event])
+        for k in range(start, stop if classes[event] >= 0 else start):
+            if codes[k] >= 0:
+                row, count = rows[codes[k]], counts[k] if len(counts) else 1.0
+                meta[head, DISTINCT] += unseen[row]
+                unseen[row] = False
+                _count(cells, meta, row, classes[event], weights[event] * count)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayou_core import limits
-from bayou_core.classes import Classes
+from bayou_core.classes import Classes, Steps
 from bayou_core.columns import Coded, Codes, Floats, Rows, frozen
 from bayou_core.families import token_kernels as kernels
 from bayou_core.families.base import MAP, Family, Part, Table, Values, never_learned, subtract
@@ -164,7 +164,7 @@ class Tokens(Family[Bags]):
             keys = [_hash(key) % self.buckets for key in keys]
         return self._place(known, keys)
 
-    def _overflows(self, known: Vocabulary, keys: list[Hashable]) -> bool:
+    def _overflows(self, known: Vocabulary, keys: Collection[Hashable]) -> bool:
         room = self.limit - len(known.tokens)
         return len(keys) > room and len({key for key in keys if key not in known.tokens}) > room
 
@@ -199,11 +199,16 @@ class Tokens(Family[Bags]):
 
     def learn(self, block: Bags, classes: Codes, weights: Floats) -> None:
         for bag in block.bags:
-            tokens, entries = bag.tokens.values, bag.entries
-            if len(used := self.learned_codes(bag, classes)):
-                rows = np.zeros(len(tokens), np.intp)
-                rows[used] = self.admit(bag.name, list(map(tokens.__getitem__, used.tolist())))
-                kernels.learn(self.cells, self.index[bag.name], rows, entries, classes, weights)
+            if (rows := self._admit_learned(bag, classes)) is not None:
+                kernels.learn(self.cells, self.index[bag.name], rows, bag.entries, classes, weights)
+
+    def _admit_learned(self, bag: Bag, classes: Codes) -> Rows | None:
+        tokens = bag.tokens.values
+        if not len(used := self.learned_codes(bag, classes)):
+            return None
+        rows = np.zeros(len(tokens), np.intp)
+        rows[used] = self.admit(bag.name, list(map(tokens.__getitem__, used.tolist())))
+        return rows
 
     def learned_codes(self, bag: Bag, classes: Codes) -> Rows:
         codes, events, _ = bag.entries
@@ -227,6 +232,26 @@ class Tokens(Family[Bags]):
     def score_one(self, values: Values, scores: Floats) -> None:
         rows, counts = self.packed(values, admit=False)
         kernels.score_one(self.cells, self.meta, rows, counts, self.classes.fade, self.level, scores)
+
+    def can_progress(self, block: Bags) -> bool:
+        fields = ((bag, self.fields.get(bag.name) or Vocabulary(-1)) for bag in block.bags)
+        return not any(
+            known.buckets is None and self._overflows(known, bag.tokens.values) for bag, known in fields
+        )
+
+    def progress(self, block: Bags, steps: Steps, scores: Floats) -> None:
+        for bag in block.bags:
+            fresh = np.array(self.find(bag.name, bag.tokens.values), np.intp) < 0
+            distinct = len(self.fields[bag.name].rows) if bag.name in self.fields else 0
+            self._admit_learned(bag, steps[0])
+            if bag.name in self.fields:
+                head, rows = self.index[bag.name], np.array(self.find(bag.name, bag.tokens.values), np.intp)
+                unseen = np.zeros(len(self.cells), np.bool_)
+                unseen[rows[fresh & (rows >= 0)]] = True
+                self.meta[head, DISTINCT] = distinct
+                kernels.progress(
+                    self.cells, self.meta, head, rows, unseen, bag.entries, steps, self.level, scores
+                )
 
     # Merging and unlearning
 
