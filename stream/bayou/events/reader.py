@@ -1,0 +1,292 @@
+"""The one reader behind the learner, the scorer and every command."""
+
+import dataclasses
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayou.events import limits, times
+from bayou.events.choices import Choices
+from bayou.events.columns import TWICE, Column, Columns, add_faults, distinct, read_numeric_role, read_role
+from bayou.events.fields import FEATURE, OUTSIDE, Field, Fields
+from bayou.events.flatten import Flat, flatten, flatten_one
+from bayou.events.records import JsonDecoder, pack_dicts, plain_event
+from bayou.events.values import Ordinary, read_feature, read_id, read_label, read_weight
+from bayou.settings import Settings
+from bayou.spans import Spans
+from bayou_core.columns import Batch, Coded, Faults, Floats
+from bayou_core.errors import BadEvent
+from bayou_core.limits import WEIGHT
+
+if TYPE_CHECKING:
+    import pyarrow
+
+    from bayou_core.model import BayesianNB
+
+_CHUNK_BYTES = 1 << 22
+_CHUNK_ROWS = 1 << 14
+_SCALARS = frozenset({float, int, bool, str})
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    """Consecutive events as a model takes them. Rows count from `start` in the input."""
+
+    start: int
+    batch: Batch
+    """The features. Its own faults are the rows that cannot be scored."""
+    labels: Coded
+    """-1 for an event with no label, a tombstone, and any row in `faults`."""
+    weights: Floats | None
+    times: Floats | None
+    """Seconds since the epoch, NaN where unknown."""
+    ids: list[str | None] | None
+    faults: Faults
+    """The rows to reject."""
+    skipped: Sequence[int]
+    """The rows that are tombstones."""
+    flat: Flat
+
+    @property
+    def size(self) -> int:
+        return self.batch.size
+
+    @property
+    def tombstones(self) -> int:
+        return len(self.skipped)
+
+    @property
+    def unlabelled(self) -> int:
+        return int(np.count_nonzero(self.labels.codes < 0)) - len(self.faults) - self.tombstones
+
+
+class Reader:
+    """Reads events under one model's settings.
+
+    What an event yields depends on that event alone. Any number of threads may share a reader, as long as
+    only one calls `decode`.
+
+    >>> reader = Reader(Settings(label="outcome.fraud"))
+    >>> (events,) = reader.decode(Spans.of([b'{"amount": "12.50", "outcome": {"fraud": "1"}}', b"[]"]))
+    >>> events.labels.values, str(events.faults[1])
+    ([1], 'must be a JSON object, not an array')
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._fields = Fields(settings)
+        self._ordinary = Ordinary()
+        self._columns = Columns(settings.spec, self._fields, self._ordinary)
+        self._decoder = JsonDecoder()
+        self._choices = Choices()
+        # Keys met by `features`: those whose numbers or ordinary strings need no rule, and non-features.
+        self._number_names: set[str] = set()
+        self._string_names: set[str] = set()
+        self._dropped_names: set[str] = set()
+
+    def decode(self, values: Spans, timestamps: NDArray[np.int64] | None = None) -> Iterator[Events]:
+        """JSON records, with their timestamps in milliseconds. A bad record is a fault and never raises."""
+        data, lengths = values.data, values.lengths
+        totals = np.maximum(lengths, 0).cumsum()
+        start = 0
+        while start < len(values):
+            stop = min(int(totals.searchsorted(totals[start] + _CHUNK_BYTES, "right")), start + _CHUNK_ROWS)
+            starts, sizes = values.starts[start:stop], lengths[start:stop]
+            odd = np.flatnonzero((sizes < 0) | (sizes > limits.RECORD_BYTES)).tolist()
+            ends = starts + sizes
+            if odd:
+                ends[odd] = starts[odd]
+            records = [data[at:end] for at, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+            for row in odd:
+                records[row] = b"{}"
+            packed = self._decoder.pack(records)
+            for row in odd:
+                if sizes[row] > 0:
+                    packed.faults[row] = BadEvent(f"is larger than {limits.RECORD_BYTES >> 20} MiB")
+            for flat in flatten(packed):
+                rows = slice(start, start + flat.size)
+                skipped = np.flatnonzero(lengths[rows] < 0).tolist() if odd else []
+                yield self._events(flat, start, None if timestamps is None else timestamps[rows], skipped)
+                start += flat.size
+
+    def rows(self, events: Sequence[Mapping[Any, Any]]) -> Iterator[Events]:
+        """Dicts, read as their JSON would be."""
+        for start in range(0, len(events), _CHUNK_ROWS):
+            for flat in flatten(pack_dicts(events[start : start + _CHUNK_ROWS])):
+                yield self._events(flat, start)
+                start += flat.size
+
+    def table(self, table: "pyarrow.RecordBatch | pyarrow.Table") -> Iterator[Events]:
+        """Rows of an Arrow table, read as their JSON would be."""
+        from bayou.events.tables import flatten_table  # only file commands pay for pyarrow
+
+        start = 0
+        for flat in flatten_table(table):
+            yield self._events(flat, start)
+            start += flat.size
+
+    def prepare(self, model: "BayesianNB") -> None:
+        """Do now what the first prediction with this model would otherwise wait for."""
+        self._choices.of(model)
+        next(self.rows([{"a": "b"}]))
+
+    def score(self, model: "BayesianNB", events: Events) -> Floats:
+        """Each row's probabilities, in the order of `model.classes`."""
+        return model.score_batch(self.scoring_batch(model, events))
+
+    def scoring_batch(self, model: "BayesianNB", events: Events) -> Batch:
+        """The features with each value read in one way only, where `events.batch` may hold two."""
+        choices = self._choices.of(model)
+        return self._columns.features(events.flat, choices) if choices else events.batch
+
+    def features(self, event: Mapping[Any, Any], model: "BayesianNB") -> dict[str, Any]:
+        """One event as `model` takes it for scoring. The result may be the event itself."""
+        choices = self._choices.of(model)
+        if type(event) is dict and not choices:
+            features = event
+            if self._dropped_names and not event.keys().isdisjoint(self._dropped_names):
+                features = event.copy()
+                for name in self._dropped_names:
+                    if type(features.get(name)) in _SCALARS:
+                        del features[name]
+            if self._need_no_rule(features):
+                return features
+        return self._read_features(event, choices)
+
+    def labelled(self, event: Mapping[Any, Any], label: Hashable) -> dict[str, Any]:
+        """A copy of the event with this label where the settings look for it."""
+        return _with_value(event, self.settings.label, label)
+
+    def _need_no_rule(self, event: dict[str, Any]) -> bool:
+        numeric = self._number_names
+        try:
+            if numeric.issuperset(event) and type(sum(event.values(), 0.0)) is float:
+                return True
+        except (TypeError, ArithmeticError, ValueError):
+            pass
+        for name, value in event.items():
+            if type(value) is str:
+                if value not in self._ordinary or name not in self._string_names:
+                    return False
+            elif value is not None and (type(value) not in _SCALARS or name not in numeric):
+                return False
+        return True
+
+    def _read_features(self, event: Mapping[Any, Any], choices: Mapping[str, str]) -> dict[str, Any]:
+        plain = plain_event(event)
+        features: dict[str, Any] = {}
+        seen = set()
+        inside = outside = False
+        for path, value in flatten_one(plain):
+            field = self._fields.of(path)
+            inside, outside = inside or field.inside, outside or field.use == OUTSIDE
+            if path in plain and path not in self._number_names:
+                self._remember(path, field)
+            if field.use != FEATURE:
+                continue
+            name = field.name
+            if name in seen:
+                raise BadEvent(TWICE, name)
+            seen.add(name)
+            if type(value) is float and field.takes_any_number and name not in choices:
+                features[name] = value
+                continue
+            reading = read_feature(field._replace(choice=choices[name]) if name in choices else field, value)
+            number, text = reading
+            if number == number:
+                features[name] = number
+            elif text is not None:
+                features[name] = text
+                if type(value) is str and value not in self._ordinary and field.takes_any_string:
+                    self._ordinary.note([value], [reading])
+        if outside and not inside:
+            raise self._featureless()
+        return features
+
+    def _remember(self, path: str, field: Field) -> None:
+        if self.settings.features or len(self._number_names) + len(self._string_names) > 2 * limits.FIELDS:
+            return
+        if field.takes_any_number:
+            self._number_names.add(path)
+        if field.takes_any_string:
+            self._string_names.add(path)
+        if field.use != FEATURE and len(self._dropped_names) < 16:
+            self._dropped_names = self._dropped_names | {path}  # other threads may be iterating over it
+
+    def _featureless(self) -> BadEvent:
+        return BadEvent("is missing, and the features are read from it", self.settings.features)
+
+    def _events(
+        self, flat: Flat, start: int, timestamps: NDArray[np.int64] | None = None, skipped: Sequence[int] = ()
+    ) -> Events:
+        batch = self._columns.features(flat, {})
+        faults = dict(batch.faults)
+        roles = self._columns.roles(flat)
+        labels = Coded((), np.full(flat.size, -1, np.int32))
+        if "label" in roles:
+            labels = distinct(read_role(roles["label"], read_label, faults))
+        if self.settings.features:
+            # With no label either it is nothing to reject, like a Debezium delete, whose `after` is null.
+            for row in self._columns.featureless(flat):
+                batch.faults[row] = self._featureless()
+                if labels.codes[row] >= 0:
+                    faults.setdefault(row, batch.faults[row])
+        weights = ids = None
+        if self.settings.weight:
+            weights = read_numeric_role(
+                roles.get("weight", ()), read_weight, np.asarray, faults, np.ones(flat.size)
+            )
+            wrong = ~((weights >= 0) & (weights <= WEIGHT))
+            cause = f"is the weight, so it must be from 0 to {WEIGHT:g}"
+            add_faults(faults, wrong, lambda _: BadEvent(cause, self.settings.weight))
+        if "id" in roles:
+            coded = read_role(roles["id"], read_id, faults)
+            ids = list(map([*coded.values, None].__getitem__, coded.codes.tolist()))
+        elif self.settings.id:
+            ids = [None] * flat.size
+        seconds = self._times(roles.get("time", []), timestamps, labels, faults)
+        if faults:
+            codes = labels.codes.copy()
+            codes[list(faults)] = -1
+            labels = dataclasses.replace(labels, codes=codes)
+        return Events(start, batch, labels, weights, seconds, ids, faults, skipped, flat)
+
+    def _times(
+        self,
+        columns: list[tuple[Field, Column]],
+        timestamps: NDArray[np.int64] | None,
+        labels: Coded,
+        faults: Faults,
+    ) -> Floats | None:
+        name, timed = self.settings.time, isinstance(self.settings.spec.half_life, timedelta)
+        if timestamps is not None:
+            stamped = np.where(timestamps < 0, math.nan, timestamps / 1000)
+        elif name or timed:
+            stamped = np.full(len(labels), math.nan)
+        else:
+            return None
+        seconds = read_numeric_role(columns, times.read_time, times.from_epoch, faults, stamped)
+        if columns:
+            add_faults(faults, np.abs(seconds) >= times.LATEST, lambda _: BadEvent(times.TOO_LATE, name))
+            add_faults(faults, seconds > stamped + times.AHEAD_SECONDS, lambda _: BadEvent(times.AHEAD, name))
+        if timed:
+            cause = (
+                "is missing, and the half-life needs it"
+                if name
+                else "has no time: name its field with --time"
+            )
+            add_faults(faults, np.isnan(seconds) & (labels.codes >= 0), lambda _: BadEvent(cause, name))
+        return seconds
+
+
+def _with_value(event: Mapping[Any, Any], path: str, value: object) -> dict[str, Any]:
+    head, dot, rest = path.partition(".")
+    inner = event.get(head)
+    if not dot or path in event or not (inner is None or isinstance(inner, Mapping)):
+        return {**event, path: value}
+    return {**event, head: _with_value(inner or {}, rest, value)}
