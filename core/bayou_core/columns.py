@@ -35,7 +35,7 @@ class Coded:
         if isinstance(items, np.ndarray):
             if items.dtype.kind in "biuf" and items.size and (coded := cls._of_small_integers(items)):
                 return coded
-            items = items.tolist()
+            items = list(items) if items.dtype.kind in "mM" else items.tolist()  # Else dates become integers.
         try:
             values = [value for value in dict.fromkeys(items) if value is not None]
         except TypeError:  # Lists of words cannot be hashed, so each stands for itself.

@@ -25,6 +25,8 @@ def read(X: Any) -> Frame:
     """A pandas, polars or pyarrow frame, a list of dicts, or an array, whose features are 0, 1, 2..."""
     if is_pandas_dataframe(X):
         return _read_pandas(X)
+    if hasattr(X, "toarray"):
+        return read(X.toarray())
     if isinstance(X, list | tuple) and all(isinstance(x, Mapping) for x in X):
         names = dict.fromkeys(name for x in X for name in x)
         return Frame(len(X), [(name, [x.get(name) for x in X]) for name in names])

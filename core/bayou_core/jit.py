@@ -31,7 +31,7 @@ def reduction(function: F) -> F:
 
 
 def bound(compiled: F, *examples: object) -> F:
-    """A kernel's code for arguments of exactly these types. Skipping dispatch saves a tenth of a microsecond."""
+    """A kernel's code for exactly these argument types. It skips dispatch, which one event would feel."""
     dispatcher: Any = compiled
     if numba.config.DISABLE_JIT:
         return compiled
@@ -41,7 +41,7 @@ def bound(compiled: F, *examples: object) -> F:
 
 
 def _compile(function: F, **options: Any) -> F:
-    dispatcher: Any = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher: Any = numba.njit(error_model="numpy", **options)(function)
     # Raised where no folder can be written. Each process then compiles for itself.
     with suppress(RuntimeError):
         dispatcher._cache = _Cache(function)

@@ -38,7 +38,7 @@ class _RiverNB(BayesianNB):
 
     def p_class(self, c: Any) -> float:
         counts = self.class_counts
-        return counts[c] / sum(counts.values())
+        return float(counts[c] / sum(counts.values()))
 
     def p_class_many(self) -> Any:
         import pandas as pd

@@ -57,6 +57,11 @@ class Family(ABC, Generic[B]):
         self.used = 0
         self.free: list[int] = []
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may be mapped read-only, as joblib does, yet even scoring writes its tables."""
+        for name, value in state.items():
+            setattr(self, name, np.array(value) if isinstance(value, np.ndarray) else value)
+
     # Reading events
 
     @classmethod

@@ -46,7 +46,7 @@ class LogNormal(Numbers):
 
     def _counts_in(self, name: Hashable) -> bool:
         """A term that is not left out needs the Jacobian 1/x to be a density of x."""
-        return name in self.index and bool(self.terms[self.index[name], 0, POWER])
+        return name in self.index and bool(self.terms[self.index[name], :1, POWER].any())
 
     def kind(self, name: Hashable) -> str:
         return self.name

@@ -128,8 +128,9 @@ class Tokens(Family[Bags]):
         self.meta[head, HEAD] = self.index[plain(name)] = head
         self.fields[plain(name)] = Vocabulary(head)
         if support:
-            rows = self._place(self.fields[name], list(map(_shorten, support)))
-            self.meta[rows, ALPHA] = list(support.values())
+            tokens = sorted(support, key=repr)
+            rows = self._place(self.fields[name], list(map(_shorten, tokens)))
+            self.meta[rows, ALPHA] = [support[token] for token in tokens]
         return head
 
     # Tokens to rows
