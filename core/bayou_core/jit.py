@@ -30,6 +30,11 @@ def reduction(function: F) -> F:
     return _compile(function, fastmath={"contract", "reassoc", "nsz"})
 
 
+def in_place(function: F) -> F:
+    """A reduction that makes no array, and so need not count references to the many that it is given."""
+    return _compile(function, fastmath={"contract", "reassoc", "nsz"}, _nrt=False)
+
+
 def bound(compiled: F, *examples: object) -> F:
     """A kernel's code for exactly these argument types. It skips dispatch, which one event would feel."""
     dispatcher: Any = compiled

@@ -41,7 +41,7 @@ class Lane:
         """A copied or pickled model makes its own lane."""
         return type(None), ()
 
-    def _packed(self, x: dict[Any, Any]) -> bytes | None:
+    def packed(self, x: dict[Any, Any]) -> bytes | None:
         try:
             if len(x) == self.width:
                 values = self.get(x)
@@ -62,7 +62,7 @@ class Lane:
             column = classes.index[y]
         except (KeyError, TypeError):
             return False
-        values = self._packed(x)
+        values = self.packed(x)
         if values is None or not self.learn_kernel(self.numbers.cells, values, self.rows, column, w):
             return False
         classes.counts[column] += w
@@ -70,7 +70,7 @@ class Lane:
         return True
 
     def predict(self, x: dict[Any, Any]) -> dict[Any, float] | None:
-        if (values := self._packed(x)) is None:
+        if (values := self.packed(x)) is None:
             return None
         classes = self.classes
         if self.built != classes.version:

@@ -37,8 +37,10 @@ class Statistics:
     each event, a new event weighs more, by its distance from `origin`, and reading multiplies by `fade`.
     """
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, cost: int = 1) -> None:
+        """Each cell counts `cost` times towards the limit, for a model that keeps more beside it."""
         self.spec = spec
+        self.most_cells = limits.CELLS // cost
         self.half_life = spec.half_life_span
         self.timed = isinstance(spec.half_life, timedelta)
         self.classes = Classes()
@@ -180,7 +182,7 @@ class Statistics:
             features += len(source) if type(source) is dict else len(source.names)
         for family in self.families.values():
             features, cells = features + len(family.index), cells + family.size
-        return width <= limits.CLASSES and features <= limits.FEATURES and width * cells <= limits.CELLS
+        return width <= limits.CLASSES and features <= limits.FEATURES and width * cells <= self.most_cells
 
     def _learn_aside(self, fold: Callable[["Statistics"], None]) -> None:
         """Near a limit, learn into empty statistics first, to see exactly what would be added."""
@@ -203,16 +205,15 @@ class Statistics:
             features, cells = features + new_features, cells + new_rows * FAMILIES[name].planes
         return classes, features, classes * cells
 
-    @staticmethod
-    def _check(classes: int, features: int, cells: int) -> None:
+    def _check(self, classes: int, features: int, cells: int) -> None:
         if classes > limits.CLASSES:
             raise too_many_classes()
         if features > limits.FEATURES:
             raise LimitExceeded(
                 f"a model has at most {limits.FEATURES:,} features; are ids used as field names?"
             )
-        if cells > limits.CELLS:
-            raise too_many_cells(limits.CELLS)
+        if cells > self.most_cells:
+            raise too_many_cells(self.most_cells)
 
     # Merging and unlearning
 

@@ -31,6 +31,8 @@ _COLUMNS = 24
 _HUGE = 1e300
 _RUN = 128
 """The same for test-then-train, which keeps more per event. A power of two would alias in the cache."""
+HEAVY, HEAVY_FREEDOM = MLE + 1, 5.0
+"""One more level of inference: the predictive's centre and scale, with tails that never thin."""
 _NORMAL = 2.0**100
 """With these degrees of freedom a Student-t is a Gaussian to the last bit, so one formula serves both."""
 _ALMOST = 1 - 1e-12
@@ -63,18 +65,18 @@ def _absorb(cells: Floats, row: int, c: int, counts: Counts, low: float, high: f
 
 
 @formula
-def _single(x: float, w: float) -> Counts:
+def single(x: float, w: float) -> Counts:
     return w * (x == 0), w * (x == 1), w * (x != 0), x, 0.0
 
 
 @formula
 def _observe(cells: Floats, row: int, c: int, x: float, w: float) -> None:
     if not math.isnan(x):
-        _absorb(cells, row, c, _single(x, w), x, x)
+        _absorb(cells, row, c, single(x, w), x, x)
 
 
 @formula
-def _any_huge(values: Floats) -> bool:
+def any_huge(values: Floats) -> bool:
     found = False
     for k in range(len(values)):
         found |= abs(values[k]) > MAGNITUDE
@@ -85,7 +87,7 @@ def _any_huge(values: Floats) -> bool:
 def learn_one(cells: Floats, packed_values: bytes, packed_rows: bytes, c: int, w: float) -> bool:
     """False, with nothing learned, if a value is out of range."""
     values, rows = np.frombuffer(packed_values, np.float64), np.frombuffer(packed_rows, np.intp)
-    if _any_huge(values):
+    if any_huge(values):
         return False
     for k in range(len(rows)):
         _observe(cells, rows[k], c, values[k], w)
@@ -179,7 +181,7 @@ def counts_in(cells: Floats, row: int, c: int, fade: float) -> Counts:
 
 
 @formula
-def _pool(a: Counts, b: Counts) -> Counts:
+def pool(a: Counts, b: Counts) -> Counts:
     n, mean, m2 = chan(a[N], a[MEAN], a[M2], b[N], b[MEAN], b[M2])
     return a[ZEROS] + b[ZEROS], a[ONES] + b[ONES], n, mean, m2
 
@@ -189,7 +191,7 @@ def counts_of(cells: Floats, row: int, first: int, last: int, fade: float) -> Co
     """The statistics of a range of classes, pooled."""
     pooled = 0.0, 0.0, 0.0, 0.0, 0.0
     for c in range(first, last):
-        pooled = _pool(pooled, counts_in(cells, row, c, fade))
+        pooled = pool(pooled, counts_in(cells, row, c, fade))
     return pooled
 
 
@@ -268,7 +270,9 @@ def _curve_terms(declared: Four, everyone: Moments, sample: Moments, level: int)
     centre, kappa, alpha, beta = normal_posterior(normal_prior(declared, everyone), seen)
     # The precision is 1 / (freedom · squared scale), kept as a fraction so as to divide once.
     freedom, above, below = 2 * alpha, kappa, 2 * beta * (kappa + 1)
-    if level == MAP:
+    if level == HEAVY:
+        freedom, above = HEAVY_FREEDOM, kappa * alpha * (2 / HEAVY_FREEDOM)
+    elif level == MAP:
         freedom, above, below = _NORMAL, (alpha + 1.5) / _NORMAL, beta
     elif level == MLE and sample[2] > 0:
         freedom, centre, above, below = _NORMAL, sample[1], sample[0] / _NORMAL, sample[2]
@@ -331,7 +335,7 @@ def _compound(excess: float, x: float, centre: float, precision: float) -> float
 def score_one(terms: Floats, packed_values: bytes, packed_rows: bytes, scores: Any) -> bool:
     """False, with nothing added, if a value is out of range."""
     values, rows = np.frombuffer(packed_values, np.float64), np.frombuffer(packed_rows, np.uintp)
-    if _any_huge(values):
+    if any_huge(values):
         return False
     for c in range(len(scores)):
         total = excess = power = 0.0
@@ -418,7 +422,7 @@ def progress(
                 _note(history, width, k, pooled)
                 x[k] = values[first + k, column]
                 if classes[first + k] >= 0 and not math.isnan(x[k]):
-                    pooled = _pool(pooled, _single(x[k], weights[first + k]))
+                    pooled = pool(pooled, single(x[k], weights[first + k]))
                     _observe(cells, row, classes[first + k], x[k], weights[first + k])
             for c in range(width):
                 run = slice(first, first + count)

@@ -105,7 +105,7 @@ def _variance(n: float, total: float, squares: float) -> float:
 
 @kernel
 def _prior(cells: Floats, meta: Floats, row: int, fade: float) -> tuple[float, float, bool]:
-    """Shape, rate, and whether the term counts. The default is one pseudo-event at the pooled mean."""
+    """Shape, rate, and whether the term counts."""
     if meta[row, 1] > 0:
         return meta[row, 0], meta[row, 1], True
     n = total = squares = 0.0
@@ -115,7 +115,13 @@ def _prior(cells: Floats, meta: Floats, row: int, fade: float) -> tuple[float, f
             total + cells[row, c, TOTAL],
             squares + cells[row, c, SQUARES],
         )
-    return (total * fade + 1) / (n * fade + 1), 1.0, _variance(n, total, squares) > 0
+    return *default_prior(n * fade, total * fade), _variance(n, total, squares) > 0
+
+
+@kernel
+def default_prior(n: float, total: float) -> tuple[float, float]:
+    """One pseudo-event at the pooled mean."""
+    return (total + 1) / (n + 1), 1.0
 
 
 @kernel
@@ -127,6 +133,12 @@ def _log_rising(a: float, x: float) -> float:
     return (
         (a - 0.5) * math.log1p(x / a) + x * (math.log(b) - 1) + (1 / b - 1 / a) / 12 - (b**-3 - a**-3) / 360
     )
+
+
+@kernel
+def log_predictive(x: float, shape: float, rate: float) -> float:
+    """The negative binomial, but for its factor 1 / x!."""
+    return _log_rising(shape, x) - shape * math.log1p(1 / rate) - x * math.log1p(rate)
 
 
 @kernel
@@ -149,7 +161,7 @@ def _score(
                 if math.isnan(x):
                     continue
                 if math.isnan(point):
-                    mass = _log_rising(shape, x) - shape * math.log1p(1 / rate) - x * math.log1p(rate)
+                    mass = log_predictive(x, shape, rate)
                 else:
                     mass = (x * math.log(point) if x > 0 else 0.0) - point
                 scores[c, event] += mass - math.lgamma(x + 1)

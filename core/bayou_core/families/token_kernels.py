@@ -22,7 +22,7 @@ Entries = tuple[Codes, Codes, Floats]
 
 
 @formula
-def _count(cells: Floats, meta: Floats, row: int, c: int, weight: float) -> None:
+def add_count(cells: Floats, meta: Floats, row: int, c: int, weight: float) -> None:
     cells[row, c, 0] += weight
     cells[int(meta[row, HEAD]), c, 0] += weight
 
@@ -33,7 +33,7 @@ def learn_one(
 ) -> None:
     rows, counts = np.frombuffer(packed_rows, np.intp), np.frombuffer(packed_counts, np.float64)
     for k in range(len(rows)):
-        _count(cells, meta, rows[k], c, w * counts[k] if len(counts) else w)
+        add_count(cells, meta, rows[k], c, w * counts[k] if len(counts) else w)
 
 
 @kernel
@@ -73,7 +73,7 @@ def learn(
 def combine(cells: Floats, meta: Floats, rows: Rows, columns: Rows, other: Floats) -> None:
     for k in range(len(rows)):
         for c in range(len(columns)):
-            _count(cells, meta, rows[k], columns[c], other[k, c, 0])
+            add_count(cells, meta, rows[k], columns[c], other[k, c, 0])
 
 
 @formula
@@ -104,7 +104,7 @@ def _signal(cells: Floats, row: int, head: int, width: int, fade: float, share: 
 
 
 @formula
-def _add_term(
+def add_term(
     cells: Floats, meta: Floats, row: int, count: float, fade: float, level: int, out: Floats
 ) -> None:
     """Add count · log P(token | class) for each class."""
@@ -129,7 +129,7 @@ def terms(cells: Floats, meta: Floats, rows: Rows, width: int, fade: float, leve
     out = np.zeros((len(rows), width))
     for k in range(len(rows)):
         if rows[k] >= 0:
-            _add_term(cells, meta, rows[k], 1.0, fade, level, out[k])
+            add_term(cells, meta, rows[k], 1.0, fade, level, out[k])
     return out
 
 
@@ -146,7 +146,7 @@ def score_one(
     rows, counts = np.frombuffer(packed_rows, np.intp), np.frombuffer(packed_counts, np.float64)
     for k in range(len(rows)):
         if rows[k] >= 0:
-            _add_term(cells, meta, rows[k], counts[k] if len(counts) else 1.0, fade, level, scores)
+            add_term(cells, meta, rows[k], counts[k] if len(counts) else 1.0, fade, level, scores)
 
 
 @kernel
@@ -181,10 +181,10 @@ def progress(
         for k in range(start, stop):
             row, count = rows[codes[k]] if codes[k] >= 0 else -1, counts[k] if len(counts) else 1.0
             if row >= 0 and not unseen[row]:
-                _add_term(cells, meta, row, count, fades[event], level, scores[: widths[event], event])
+                add_term(cells, meta, row, count, fades[event], level, scores[: widths[event], event])
         for k in range(start, stop if classes[event] >= 0 else start):
             if codes[k] >= 0:
                 row, count = rows[codes[k]], counts[k] if len(counts) else 1.0
                 meta[head, DISTINCT] += unseen[row]
                 unseen[row] = False
-                _count(cells, meta, row, classes[event], weights[event] * count)
+                add_count(cells, meta, row, classes[event], weights[event] * count)
