@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from bayou.events import Reader
+from bayou.events.records import builtin
 from bayou.log import open_log
 from bayou.log.protocol import Headers, Writer
 from bayou.scorer import Scorer
@@ -131,22 +132,6 @@ def to_json(event: Mapping[str, Any]) -> bytes:
     return text
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.datetime64):
-        return value.astype("datetime64[us]").item()
-    if isinstance(value, np.floating):
-        return float(value)
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if values.is_missing(value):
-        return None
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    raise TypeError(f"{brief(value)} is a {type(value).__name__}")
-
-
 def _refuse_infinity(value: Any, path: tuple[str, ...]) -> None:
     if isinstance(value, float | np.floating):
         if math.isinf(value):
@@ -169,6 +154,6 @@ def _key(key: str | bytes | int | None) -> bytes | None:
     return key if key is None or type(key) is bytes else str(key).encode()
 
 
-_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_encode = msgspec.json.Encoder(enc_hook=builtin).encode
 _decode = msgspec.json.Decoder().decode
 _connecting = threading.Lock()

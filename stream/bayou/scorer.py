@@ -11,8 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayou.events import Reader
 from bayou.follower import Follower, NoModel
-from bayou.log import open_log
+from bayou.log import open_log, resource  # noqa: F401  (its fork handler must be registered before ours)
 from bayou.log.protocol import Log, LogUnavailable
 from bayou.served import Served, labels_like, probabilities_like
 from bayou.settings import Settings
@@ -59,6 +60,7 @@ class Scorer:
         """Why the model in use may not be the newest, if there is a reason."""
         self._brokers, self._options = brokers, options
         self._closed = False
+        self._spare: Reader | None = None
         self._start()
         _scorers.add(self)
 
@@ -183,8 +185,9 @@ class Scorer:
             follower.settle()
             status, served = follower.status(), self.served
             if status and status is not self.status:
-                same = served and served.status.settings == status.settings
-                self.served = Served(status, served.reader if served and same else None)
+                # Two readers take turns: each remembers one model, and callers are still using the other.
+                spare = self._spare if self._spare and self._spare.settings == status.settings else None
+                self.served, self._spare = Served(status, spare), served.reader if served else None
         self.settings = follower.settings or self.settings
         self.problem = follower.problem
         self._absence = None if status else follower.absence()

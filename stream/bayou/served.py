@@ -26,9 +26,8 @@ class Served:
         self.reader = reader or Reader(status.settings)
         self.features = self.reader.features
         self.model.prepare()
+        self.reader.prepare(self.model)
         self.predict_proba_one({})
-        if reader is None:
-            self.predict_proba_many([{"": 0.5}, {"": "any"}])
 
     def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Hashable, float]:
         return self.model.predict_proba_one(self.features(x, self.model))

@@ -62,6 +62,7 @@ class Worker:
         self._bounds: dict[Partition, Bounds] = {}
         self._surveyed = self._rested = self._committed = -math.inf
         self._unacknowledged: dict[Partition, int] = {}
+        self._truncated: dict[Partition, int] = {}
         self._horizon = 0
         self.status: Status | None = None
         """The merged model that batches are scored with."""
@@ -111,7 +112,10 @@ class Worker:
     def ends(self) -> dict[Partition, int]:
         """Where each input partition ends now."""
         self._survey()
-        return {partition: bounds.end for partition, bounds in self._bounds.items()}
+        ends = {partition: bounds.end for partition, bounds in self._bounds.items()}
+        # An offset past the end has not caught up: whoever restores that shard will find the log truncated.
+        self._truncated = {key: at for key, at in self.published().items() if at > ends.get(key, at)}
+        return ends
 
     def reached(self, ends: Mapping[Partition, int]) -> bool:
         """Whether the published model has come this far, through whichever learner."""
@@ -121,10 +125,11 @@ class Worker:
             self.commit()
             self._follower.catch_up()
         offsets = self.published()
-        if not self._follower.replica.current or any(offsets.get(key, -1) < end for key, end in ends.items()):
-            return False
-        # An offset past the end may mean a truncated log, which restoring the shard finds out.
-        return self._assigned is not None or all(offsets[key] == end for key, end in ends.items())
+        return (
+            self._follower.replica.current
+            and all(offsets.get(key, -1) >= end for key, end in ends.items())
+            and not offsets.items() & self._truncated.items()
+        )
 
     def published(self) -> dict[Partition, int]:
         """The offsets of the best snapshots that were read back."""
