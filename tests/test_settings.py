@@ -115,6 +115,7 @@ def test_differences_name_the_feature():
         ("[events]\nignore = [3]", "must be a name"),
         ("[events]\nlabel_window = 24", "is no duration"),
         ("[events]\nranges = { a = [2, 1] }", "holds no number"),
+        ('[model]\nkinds.a = "text"\n[events]\nranges.a = "0:1"', "only numbers have a range"),
         ('[events]\nid = "label"', "both the label and the id"),
         ('[events]\nlabels_topic = "t"', "--id"),
     ],

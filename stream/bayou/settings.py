@@ -82,10 +82,15 @@ class Settings:
         object.__setattr__(self, "ignore", tuple(sorted(set(patterns))))
         object.__setattr__(self, "ranges", _each(parse_range, self.ranges, "ranges"))
         object.__setattr__(self, "label_window", parse_duration(self.label_window))
+        priors = {name: _with_spelled_values(prior) for name, prior in self.spec.priors.items()}
+        object.__setattr__(self, "spec", dataclasses.replace(self.spec, priors=priors))
         if not isinstance(self.adaptive, bool):
             raise BadSetting(f"adaptive must be true or false, not {brief(self.adaptive)}")
         if self.labels_topic and not self.id:
             raise BadSetting("late labels are joined to their events by id: name that field with --id")
+        for name in self.ranges:
+            if (kind := self.spec.kind(name)) in ("categorical", "text"):
+                raise BadSetting(f"{brief(name)} is declared {kind}, and only numbers have a range")
         for role, path in self.roles.items():
             other = next(name for name, same in self.roles.items() if same == path)
             if other != role:
@@ -229,7 +234,7 @@ def parse_prior(prior: object) -> Prior:
             unnamed = [float(number) for name, _, number in parts if not name]
             named = {name.strip(): float(number) for name, _, number in parts if name}
             if family is Dirichlet and named and set(named) != {"alpha"}:
-                return family(*unnamed, named)
+                return _PRIORS["dirichlet"](*unnamed, named)
             return family(*unnamed, **named)
         except BadSetting:
             raise
@@ -293,7 +298,7 @@ def _each(parse: Callable[[Any], T], table: object, setting: str) -> dict[str, T
         table = parse_assignments(table)
     if not isinstance(table, Mapping):
         raise BadSetting(f"{setting} must be a table of feature names and values, not {brief(table)}")
-    parsed = {}
+    parsed: dict[str, T] = {}
     for name, value in table.items():
         if isinstance(value, Mapping):  # TOML reads an unquoted dotted name as nested tables
             parsed |= _each(parse, {f"{name}.{key}": inner for key, inner in value.items()}, setting)
@@ -303,6 +308,13 @@ def _each(parse: Callable[[Any], T], table: object, setting: str) -> dict[str, T
         except BadSetting as error:
             raise BadSetting(f"{setting} of {brief(name)}: {error}") from None
     return parsed
+
+
+def _with_spelled_values(prior: Prior) -> Prior:
+    """Categories reach the model as strings, so a prior over 0, 1 and 2 is one over "0", "1" and "2"."""
+    if not isinstance(prior, Dirichlet) or not prior.counts:
+        return prior
+    return Dirichlet({v if isinstance(v, str) else json.dumps(v): count for v, count in prior.counts.items()})
 
 
 def _check_name(setting: str, name: object) -> None:

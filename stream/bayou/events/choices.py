@@ -20,7 +20,10 @@ _STRAY_SHARE = 0.001
 
 
 class Choices:
-    """`choose`, remembered for the latest model and keeping none alive."""
+    """`choose`, remembered for the latest model and keeping none alive.
+
+    A feature known only by its strings holds codes too, as in a model that the library learned from "94110".
+    """
 
     def __init__(self) -> None:
         self._latest: tuple[Any, int, dict[str, str]] = lambda: None, 0, {}
@@ -28,7 +31,8 @@ class Choices:
     def of(self, model: "BayesianNB") -> dict[str, str]:
         seen, revision, choices = self._latest
         if seen() is not model or revision != model.revision:
-            choices = choose(model)
+            strings = (name for name, kind in model.features() if kind == "categorical")
+            choices = {str(name): CODES for name in strings if not model.spec.kind(name)} | choose(model)
             self._latest = weakref.ref(model), model.revision, choices
         return choices
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayou.events.fields import CATEGORY, CODES, FEATURE, IGNORED, OUTSIDE, TEXT, Field, Fields
 from bayou.events.flatten import Flat
-from bayou.events.values import Ordinary, out_of_range, read_feature
+from bayou.events.values import Ordinary, out_of_range, read_amounts, read_feature
 from bayou_core.columns import Batch, Coded, Faults, Floats
 from bayou_core.encoding import encode
 from bayou_core.errors import BadEvent
@@ -25,7 +25,7 @@ class _Plan(NamedTuple):
     """What becomes of each row of `Flat.numbers`."""
 
     rows: NDArray[np.intp]
-    index: dict[str, int]
+    places: dict[str, int]
     """The features that need no rule, by name, as positions in `rows`."""
     special: list[tuple[int, Field]]
     roles: list[tuple[int, Field]]
@@ -91,21 +91,21 @@ class Columns:
         for path, column in flat.others:
             if (field := self._fields.of(path)).use == FEATURE:
                 groups[field.name].append((field, column))
-        for name in plan.index.keys() & (groups.keys() | choices.keys()):
-            row = plan.rows[plan.index[name]]
+        for name in plan.places.keys() & (groups.keys() | choices.keys()):
+            row = plan.rows[plan.places[name]]
             groups[name].append((self._fields.of(flat.names[row]), flat.numbers[row]))
 
         faults = dict(flat.faults)
         columns: list[tuple[str, Column]] = []
         for name, group in sorted(groups.items()):
             numbers, texts = self._feature(group, choices.get(name), faults)
-            if name in plan.index:
-                matrix[plan.index[name]] = math.nan if numbers is None else numbers
+            if name in plan.places:
+                matrix[plan.places[name]] = math.nan if numbers is None else numbers
             elif numbers is not None:
                 columns.append((name, numbers))
             if texts is not None:
                 columns.append((name, texts))
-        batch = encode(self._spec, flat.size, columns, (tuple(plan.index), matrix.T))
+        batch = encode(self._spec, flat.size, columns, (tuple(plan.places), matrix.T))
         batch.faults.update(faults)
         return batch
 
@@ -129,8 +129,10 @@ class Columns:
 
     def _read(self, field: Field, column: Column, faults: Faults) -> tuple[Floats | None, Coded | None]:
         if isinstance(column, Coded):
-            if field.takes_any_string and not field.choice and self._ordinary.has_all(column.values):
+            if field.takes_any_string and self._ordinary.has_all(column.values):
                 return None, column
+            if field.takes_any_number and (amounts := read_amounts(column.values)):
+                return np.array([*amounts, math.nan])[column.codes], None
         elif not (field.fault or field.choice == CODES or field.holds in (CATEGORY, TEXT)):
             if field.range:
                 outside = (column < field.range[0]) | (column > field.range[1])
@@ -148,9 +150,7 @@ class Columns:
         )
 
 
-def read_role(
-    columns: Iterable[tuple[Field, Column]], read: Callable[[Any, str], Any], faults: Faults
-) -> Coded:
+def read_role(columns: Iterable[tuple[Field, Column]], read: Callable[..., Any], faults: Faults) -> Coded:
     """Each row's value from the first column that has one. A value may be listed more than once."""
     parts = []
     for field, column in columns:
@@ -184,7 +184,8 @@ def distinct(column: Coded, *, unique: bool = True) -> Coded:
     if not unique and None not in column.values:
         return column
     index: dict[Any, int] = {}
-    values, table = [], []
+    values: list[Any] = []
+    table = []
     for at, value in enumerate(column.values):
         code = -1 if value is None else index.setdefault((type(value), value) if unique else at, len(index))
         if code == len(values):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bayou.events import limits
 from bayou.settings import Settings
+from bayou_core.errors import BadEvent
 
 FEATURE, IGNORED, OUTSIDE = "feature", "ignored", "outside"
 NUMBER, FLAG, CATEGORY, TEXT = "number", "bernoulli", "categorical", "text"
@@ -29,16 +30,9 @@ class Field(NamedTuple):
     """Whether it lies in the features object."""
     choice: str | None = None
     """CODES, NUMBERS or MIXED when scoring with a model that has seen both numbers and strings here."""
-
-    @property
-    def takes_any_number(self) -> bool:
-        """Whether a number needs no rule on its way to the model."""
-        return self.use == FEATURE and not (self.fault or self.range or self.holds in (CATEGORY, TEXT))
-
-    @property
-    def takes_any_string(self) -> bool:
-        """Whether an ordinary string needs none."""
-        return self.use == FEATURE and not self.fault and self.holds in (None, CATEGORY)
+    takes_any_number: bool = False
+    takes_any_string: bool = False
+    """Whether a number, or an ordinary string, needs no rule on its way to the model."""
 
 
 def loose(name: str) -> str:
@@ -53,16 +47,19 @@ def loose(name: str) -> str:
 class Fields:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._prefix = f"{settings.features}." if settings.features else ""
+        self.prefix = f"{settings.features}." if settings.features else ""
         # A pattern that matches an object also takes all that is in it.
         patterns = [fnmatch.translate(each + tail) for each in settings.ignore for tail in ("", ".*")]
         patterns += [rf"{re.escape(each)}\Z" for each in settings.ignore]
         self._ignored = re.compile("|".join(patterns) or "(?!)").match
         self.of = functools.lru_cache(maxsize=1 << 16)(self._resolve)
 
+    def featureless(self) -> BadEvent:
+        return BadEvent("is missing, and the features are read from it", self._settings.features)
+
     def _resolve(self, path: str) -> Field:
-        inside = path.startswith(self._prefix) or path == self._settings.features
-        name = path.removeprefix(self._prefix)
+        inside = path.startswith(self.prefix) or path == self._settings.features
+        name = path.removeprefix(self.prefix)
         if role := self._role(path, name):
             return role._replace(inside=inside)
         if not inside:
@@ -74,7 +71,8 @@ class Fields:
             return Field(name, FEATURE, fault=f"has a name of over {limits.NAME_CHARACTERS} characters")
         bounds = self._settings.ranges.get(name)
         holds = kind if kind in (FLAG, CATEGORY, TEXT) else NUMBER if kind or bounds else None
-        return Field(name, FEATURE, holds, bounds)
+        numbers, strings = not bounds and holds not in (CATEGORY, TEXT), holds in (None, CATEGORY)
+        return Field(name, FEATURE, holds, bounds, takes_any_number=numbers, takes_any_string=strings)
 
     def _role(self, path: str, name: str) -> Field | None:
         """A role's path counts from the event's root, or else from the features object."""

@@ -16,6 +16,10 @@ _CELLS = 1 << 18
 _USUAL_FIELDS = 4096
 _SEED = secrets.randbits(60)  # it places entries in hash tables, and no result depends on it
 
+# glibc keeps freed memory up to twice the largest block that it has seen freed. Without this one, it would
+# hand each batch's arrays back to the system, and page faults would add a fifth to the cost of decoding.
+np.empty(24 << 20, np.uint8)
+
 
 class Flat(NamedTuple):
     """Consecutive events as columns, before any rule has read them. A name may come more than once."""
@@ -36,22 +40,19 @@ def dotted(parent: str | None, key: object) -> str:
 
 def flatten(packed: Packed) -> Iterator[Flat]:
     """All the events in order, split wherever one table would be too large or too sparse."""
-    maps = packed.maps
-    buffer = b"".join([*maps, bytes(8)])
-    data = np.frombuffer(buffer, np.uint8)
-    words = np.ndarray((len(buffer) - 7,), "<u8", buffer, strides=(1,))
-    starts = np.fromiter((0, *map(len, maps)), np.int64, len(maps) + 1).cumsum()
+    data = np.frombuffer(b"".join([*packed.pieces, bytes(8)]), np.uint8)
+    starts = np.fromiter((0, *packed.sizes), np.int64).cumsum()
     faults = sorted(packed.faults.items(), reverse=True)
     row = 0
-    while row < len(maps):
-        for room in (min(_USUAL_FIELDS, len(buffer)), limits.FIELDS):
+    while row < len(packed.sizes):
+        for room in (min(_USUAL_FIELDS, len(data)), limits.FIELDS):
             too_deep, ends, nodes, cells, values = kernels.walk(
-                words, starts[row:], room, _CELLS, limits.DEPTH, _SEED
+                data, starts[row:], room, _CELLS, limits.DEPTH, _SEED
             )
             if len(ends):
                 break
         if len(ends):
-            flat = _named(nodes, *kernels.spread(data, words, ends, nodes, cells, values, _SEED))
+            flat = _named(nodes, *kernels.spread(data, ends, nodes, cells, values, _SEED))
             flat.faults.update(dict.fromkeys(too_deep.tolist(), BadEvent(limits.TOO_DEEP)))
         else:
             flat = Flat(1, (), np.empty((0, 1)), [], {0: BadEvent(limits.TOO_WIDE)})
@@ -88,13 +89,15 @@ def flatten_one(event: dict[str, Any]) -> list[tuple[str, Any]]:
         fields += len(container)
         if fields > limits.FIELDS:
             raise BadEvent(limits.TOO_WIDE)
-        for key, value in container.items() if isinstance(container, dict) else enumerate(container):
-            if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
-                pairs.append((dotted(parent, key), list(value)))
-            elif isinstance(value, dict | list | tuple):
-                visit(dotted(parent, key), value, depth + 1)
-            elif value is not None and value == value:
-                pairs.append((dotted(parent, key), value))
+        for key, value in container.items() if type(container) is dict else enumerate(container):
+            name = dotted(parent, key)
+            if type(value) not in (dict, list, tuple):
+                if value is not None and value == value:
+                    pairs.append((name, value))
+            elif type(value) is not dict and all(isinstance(item, str) for item in value):
+                pairs.append((name, list(value)))
+            else:
+                visit(name, value, depth + 1)
 
     visit(None, event, 1)
     return pairs

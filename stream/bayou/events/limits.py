@@ -10,3 +10,4 @@ TEXT_CHARACTERS = 1_000_000
 
 TOO_DEEP = f"is nested more than {DEPTH} levels deep"
 TOO_WIDE = f"has more than {FIELDS:,} fields"
+TOO_LARGE = f"is larger than {RECORD_BYTES >> 20} MiB"

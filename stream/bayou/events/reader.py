@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayou.events import limits, times
+from bayou.events import times
 from bayou.events.choices import Choices
-from bayou.events.columns import TWICE, Column, Columns, add_faults, distinct, read_numeric_role, read_role
-from bayou.events.fields import FEATURE, OUTSIDE, Field, Fields
-from bayou.events.flatten import Flat, flatten, flatten_one
-from bayou.events.records import JsonDecoder, pack_dicts, plain_event
-from bayou.events.values import Ordinary, read_feature, read_id, read_label, read_weight
+from bayou.events.columns import Column, Columns, add_faults, distinct, read_numeric_role, read_role
+from bayou.events.fields import NUMBERS, Field, Fields
+from bayou.events.flatten import Flat, flatten
+from bayou.events.records import JsonDecoder, pack_dicts
+from bayou.events.single import Single
+from bayou.events.values import Ordinary, read_id, read_label, read_weight
 from bayou.settings import Settings
 from bayou.spans import Spans
 from bayou_core.columns import Batch, Coded, Faults, Floats
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 
 _CHUNK_BYTES = 1 << 22
 _CHUNK_ROWS = 1 << 14
-_SCALARS = frozenset({float, int, bool, str})
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,37 +80,21 @@ class Reader:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._fields = Fields(settings)
-        self._ordinary = Ordinary()
-        self._columns = Columns(settings.spec, self._fields, self._ordinary)
+        ordinary = Ordinary()
+        self._columns = Columns(settings.spec, self._fields, ordinary)
         self._decoder = JsonDecoder()
         self._choices = Choices()
-        # Keys met by `features`: those whose numbers or ordinary strings need no rule, and non-features.
-        self._number_names: set[str] = set()
-        self._string_names: set[str] = set()
-        self._dropped_names: set[str] = set()
+        self._single = Single(self._fields, ordinary)
 
     def decode(self, values: Spans, timestamps: NDArray[np.int64] | None = None) -> Iterator[Events]:
         """JSON records, with their timestamps in milliseconds. A bad record is a fault and never raises."""
-        data, lengths = values.data, values.lengths
-        totals = np.maximum(lengths, 0).cumsum()
+        totals = np.maximum(values.lengths, 0).cumsum()
         start = 0
         while start < len(values):
             stop = min(int(totals.searchsorted(totals[start] + _CHUNK_BYTES, "right")), start + _CHUNK_ROWS)
-            starts, sizes = values.starts[start:stop], lengths[start:stop]
-            odd = np.flatnonzero((sizes < 0) | (sizes > limits.RECORD_BYTES)).tolist()
-            ends = starts + sizes
-            if odd:
-                ends[odd] = starts[odd]
-            records = [data[at:end] for at, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-            for row in odd:
-                records[row] = b"{}"
-            packed = self._decoder.pack(records)
-            for row in odd:
-                if sizes[row] > 0:
-                    packed.faults[row] = BadEvent(f"is larger than {limits.RECORD_BYTES >> 20} MiB")
-            for flat in flatten(packed):
+            for flat in flatten(self._decoder.pack(values.take(slice(start, stop)))):
                 rows = slice(start, start + flat.size)
-                skipped = np.flatnonzero(lengths[rows] < 0).tolist() if odd else []
+                skipped = (values.lengths[rows] < 0).nonzero()[0].tolist()
                 yield self._events(flat, start, None if timestamps is None else timestamps[rows], skipped)
                 start += flat.size
 
@@ -142,84 +126,20 @@ class Reader:
     def scoring_batch(self, model: "BayesianNB", events: Events) -> Batch:
         """The features with each value read in one way only, where `events.batch` may hold two."""
         choices = self._choices.of(model)
-        return self._columns.features(events.flat, choices) if choices else events.batch
+        numbers = events.batch.blocks.get("number")
+        if NUMBERS in choices.values() or (
+            choices and numbers and not choices.keys().isdisjoint(numbers.names)
+        ):
+            return self._columns.features(events.flat, choices)
+        return events.batch
 
     def features(self, event: Mapping[Any, Any], model: "BayesianNB") -> dict[str, Any]:
         """One event as `model` takes it for scoring. The result may be the event itself."""
-        choices = self._choices.of(model)
-        if type(event) is dict and not choices:
-            features = event
-            if self._dropped_names and not event.keys().isdisjoint(self._dropped_names):
-                features = event.copy()
-                for name in self._dropped_names:
-                    if type(features.get(name)) in _SCALARS:
-                        del features[name]
-            if self._need_no_rule(features):
-                return features
-        return self._read_features(event, choices)
+        return self._single.features(event, self._choices.of(model))
 
     def labelled(self, event: Mapping[Any, Any], label: Hashable) -> dict[str, Any]:
         """A copy of the event with this label where the settings look for it."""
         return _with_value(event, self.settings.label, label)
-
-    def _need_no_rule(self, event: dict[str, Any]) -> bool:
-        numeric = self._number_names
-        try:
-            if numeric.issuperset(event) and type(sum(event.values(), 0.0)) is float:
-                return True
-        except (TypeError, ArithmeticError, ValueError):
-            pass
-        for name, value in event.items():
-            if type(value) is str:
-                if value not in self._ordinary or name not in self._string_names:
-                    return False
-            elif value is not None and (type(value) not in _SCALARS or name not in numeric):
-                return False
-        return True
-
-    def _read_features(self, event: Mapping[Any, Any], choices: Mapping[str, str]) -> dict[str, Any]:
-        plain = plain_event(event)
-        features: dict[str, Any] = {}
-        seen = set()
-        inside = outside = False
-        for path, value in flatten_one(plain):
-            field = self._fields.of(path)
-            inside, outside = inside or field.inside, outside or field.use == OUTSIDE
-            if path in plain and path not in self._number_names:
-                self._remember(path, field)
-            if field.use != FEATURE:
-                continue
-            name = field.name
-            if name in seen:
-                raise BadEvent(TWICE, name)
-            seen.add(name)
-            if type(value) is float and field.takes_any_number and name not in choices:
-                features[name] = value
-                continue
-            reading = read_feature(field._replace(choice=choices[name]) if name in choices else field, value)
-            number, text = reading
-            if number == number:
-                features[name] = number
-            elif text is not None:
-                features[name] = text
-                if type(value) is str and value not in self._ordinary and field.takes_any_string:
-                    self._ordinary.note([value], [reading])
-        if outside and not inside:
-            raise self._featureless()
-        return features
-
-    def _remember(self, path: str, field: Field) -> None:
-        if self.settings.features or len(self._number_names) + len(self._string_names) > 2 * limits.FIELDS:
-            return
-        if field.takes_any_number:
-            self._number_names.add(path)
-        if field.takes_any_string:
-            self._string_names.add(path)
-        if field.use != FEATURE and len(self._dropped_names) < 16:
-            self._dropped_names = self._dropped_names | {path}  # other threads may be iterating over it
-
-    def _featureless(self) -> BadEvent:
-        return BadEvent("is missing, and the features are read from it", self.settings.features)
 
     def _events(
         self, flat: Flat, start: int, timestamps: NDArray[np.int64] | None = None, skipped: Sequence[int] = ()
@@ -233,7 +153,7 @@ class Reader:
         if self.settings.features:
             # With no label either it is nothing to reject, like a Debezium delete, whose `after` is null.
             for row in self._columns.featureless(flat):
-                batch.faults[row] = self._featureless()
+                batch.faults[row] = self._fields.featureless()
                 if labels.codes[row] >= 0:
                     faults.setdefault(row, batch.faults[row])
         weights = ids = None

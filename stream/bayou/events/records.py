@@ -5,17 +5,21 @@ only to yield dicts here.
 """
 
 import codecs
+import contextlib
 import json
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
 from bayou.events import limits
+from bayou.spans import Spans
 from bayou_core.errors import BadEvent
 
 _EMPTY = b"\x80"
 _FAILURES = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError)
+_PIECE = 256
+"""Records decoded at a time: few enough for their objects to stay in the cache."""
 _MISSES_TO_RESHAPE = 128
 # msgspec searches a struct's fields in turn, which is quadratic when keys change order.
 _WIDEST_STRUCT = 128
@@ -28,11 +32,36 @@ Shape = dict[str, "Shape | None"]
 """The keys seen in an object, each with its own shape, or None where any value may come."""
 
 
-class Packed(NamedTuple):
-    """One map per event. It is empty for a tombstone, and for an event that has a fault."""
+class Packed:
+    """One map per event, end to end. It is empty for a tombstone, and for an event that has a fault."""
 
-    maps: list[bytes]
-    faults: dict[int, BadEvent]
+    def __init__(self) -> None:
+        self.pieces: list[bytes] = []
+        self.sizes: list[int] = []
+        self.faults: dict[int, BadEvent] = {}
+
+    def add(
+        self,
+        items: Sequence[Any],
+        quickly: Callable[[Iterator[Any]], Iterable[bytes]],
+        read: Callable[[Any], dict[str, Any]],
+    ) -> None:
+        """Pack items `quickly`, and by `read` only those that this fails on."""
+        maps: list[bytes] = []
+        remaining = iter(items)
+        while len(maps) < len(items):
+            # A failure keeps what was appended before it, and `remaining` resumes after it.
+            with contextlib.suppress(*_FAILURES):
+                maps.extend(quickly(remaining))
+                break
+            try:
+                maps.append(_pack_one(read(items[len(maps)])))
+            except BadEvent as fault:
+                # A new error, since the traceback would keep the whole batch alive.
+                self.faults[len(self.sizes) + len(maps)] = BadEvent(fault.cause)
+                maps.append(_EMPTY)
+        self.pieces.append(b"".join(maps))
+        self.sizes.extend(map(len, maps))
 
 
 class JsonDecoder:
@@ -47,30 +76,30 @@ class JsonDecoder:
         self._decode = _decoder(self._shape)
         self._misses = 0
 
-    def pack(self, records: list[bytes]) -> Packed:
-        maps: list[bytes] = []
-        faults = {}
+    def pack(self, values: Spans) -> Packed:
+        packed, data, starts = Packed(), values.data, values.starts.tolist()
+        ends = (values.starts + values.lengths).tolist()
+        odd = ((values.lengths < 0) | (values.lengths > limits.RECORD_BYTES)).nonzero()[0].tolist()
+        for row in odd:
+            if values.lengths[row] > 0:
+                packed.faults[row] = BadEvent(limits.TOO_LARGE)
+            ends[row] = -1
         encode = msgspec.msgpack.Encoder().encode
-        remaining = iter(records)
-        while len(maps) < len(records):
-            try:
-                # A failure keeps what was appended before it, and `remaining` resumes after it.
-                maps.extend(map(encode, map(self._decode, remaining)))
-            except _FAILURES:
-                try:
-                    event = parse(records[len(maps)])
-                    maps.append(_pack_one(event))
-                    self._note_miss(event)
-                except BadEvent as fault:
-                    faults[len(maps)] = _detached(fault)
-                    maps.append(_EMPTY)
-        return Packed(maps, faults)
+        for at in range(0, len(starts), _PIECE):
+            spans = zip(starts[at : at + _PIECE], ends[at : at + _PIECE], strict=True)
+            records = [data[start:end] if end >= 0 else b"{}" for start, end in spans]
+            packed.add(records, lambda rest: map(encode, map(self._decode, rest)), self._parse)
+        return packed
 
-    def _note_miss(self, event: dict[str, Any]) -> None:
-        if self._shape is None:
-            return
+    def _parse(self, record: bytes) -> dict[str, Any]:
+        event = parse(record)
+        if self._shape is not None:
+            self._reshape(self._shape, event)
+        return event
+
+    def _reshape(self, shape: Shape, event: dict[str, Any]) -> None:
         self._misses += 1
-        self._shape = _widened(self._shape, event, 1)
+        self._shape = _widened(shape, event, 1)
         if self._shape is None or _size(self._shape) > _LARGEST_SHAPE:
             self._shape = None
         if self._shape is None or self._misses >= _MISSES_TO_RESHAPE:
@@ -99,20 +128,15 @@ def parse(record: bytes) -> dict[str, Any]:
     return event
 
 
-def pack_dicts(events: Iterable[object]) -> Packed:
-    maps, faults = [], {}
-    for row, event in enumerate(events):
-        try:
-            maps.append(_pack_one(plain_event(event)))
-        except BadEvent as fault:
-            faults[row] = _detached(fault)
-            maps.append(_EMPTY)
-    return Packed(maps, faults)
+def pack_dicts(events: Sequence[object]) -> Packed:
+    packed, encode = Packed(), msgspec.msgpack.Encoder().encode
+    packed.add(events, lambda rest: map(encode, map(plain_event, rest)), plain_event)
+    return packed
 
 
 def plain_event(event: object) -> dict[str, Any]:
     """A caller's event with numpy scalars, dates and the like as JSON would carry them."""
-    if not isinstance(event, Mapping):
+    if type(event) is not dict and not isinstance(event, Mapping):
         raise BadEvent(f"must be a mapping of names to values, not {type(event).__name__}")
     try:
         plain: dict[str, Any] = msgspec.to_builtins(event, str_keys=True, enc_hook=builtin)
@@ -162,11 +186,6 @@ def _with_long_integers(value: object) -> object:
     if isinstance(value, int) and value.bit_length() > 63:
         return msgspec.msgpack.Ext(0, value.to_bytes(value.bit_length() // 8 + 1, signed=True))
     return value
-
-
-def _detached(fault: BadEvent) -> BadEvent:
-    """Without the traceback, which would keep the whole batch alive."""
-    return BadEvent(fault.cause, fault.field)
 
 
 def _diagnosis(record: bytes, error: Exception) -> str:

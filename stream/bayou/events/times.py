@@ -9,7 +9,7 @@ import numpy as np
 from dateutil import parser
 from numpy.typing import NDArray
 
-from bayou.events.values import NOT_AVAILABLE, NULLS
+from bayou.events.values import NOT_AVAILABLE, NULLS, is_number
 from bayou_core.errors import BadEvent, brief
 
 AHEAD_SECONDS = 3600.0
@@ -38,10 +38,9 @@ def read_time(value: Any, name: str, day_first: bool | None = None) -> float | N
         text = value.strip()
         if text in NULLS or text.lower() in NOT_AVAILABLE:
             return None
-        try:
-            value = float(text)
-        except ValueError:
+        if not is_number(text):
             return _from_text(text, name, day_first)
+        value = float(text)
     if isinstance(value, bool | list):
         raise not_a_time(value, name)
     if not abs(value) < 1e20:
@@ -77,6 +76,7 @@ def _parsed(text: str, day_first: bool) -> datetime | None:
             parser.parse(text, default=datetime(year, month, month), dayfirst=day_first, tzinfos=_offset)
             for year, month in ((2000, 1), (2004, 3))
         )
+        one.utcoffset()  # raises for one of a day or more
         return one if one == other else None
     except (ValueError, ArithmeticError):
         return None

@@ -22,7 +22,8 @@ LONGEST_INTEGER = 15
 """The digits that float64 always holds. A longer run of them is an id."""
 
 _DECLARED_FLAGS = FLAGS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
-_number = re.compile(r"[+-]?(?:[0-9]+(\.[0-9]*)?|(\.[0-9]+))(?:[eE]([+-])?[0-9]+)?").fullmatch
+is_number = re.compile(r"[+-]?(?:[0-9]+(\.[0-9]*)?|(\.[0-9]+))(?:[eE]([+-])?[0-9]+)?").fullmatch
+_amounts = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})\.[0-9]+\n)*+").fullmatch
 has_leading_zero = re.compile(r"0[0-9]").match
 
 Reading = tuple[float, str | list[str] | None]
@@ -87,7 +88,7 @@ def read_feature(field: Field, value: Any) -> Reading:
 
 def read_text(text: str) -> Reading:
     """A string in a field that the settings say nothing of."""
-    match = _number(text)
+    match = is_number(text)
     if match is None:
         flag = text.lower()
         return (FLAGS[flag], flag) if flag in FLAGS else (math.nan, text)
@@ -97,6 +98,14 @@ def read_text(text: str) -> Reading:
     if match.lastindex:  # a point or a signed exponent, which codes such as 12E3 lack
         return number, None
     return (math.nan, text) if len(text.lstrip("+-")) > LONGEST_INTEGER else (number, text)
+
+
+def read_amounts(texts: Sequence[Any]) -> list[float] | None:
+    """What `read_text` gives, several times faster, if every value is as plain as "12.50"."""
+    try:
+        return list(map(float, texts)) if _amounts("\n".join([*texts, ""])) else None
+    except (TypeError, ValueError):
+        return None
 
 
 def _chosen(choice: str | None, number: float, category: Any) -> Reading:
@@ -128,12 +137,13 @@ def read_label(value: Any, name: str = "label") -> Hashable | None:
     """
     value = _single(value, name)
     if isinstance(value, str):
+        category: Any
         number, category = read_text(value)
         if category in FLAGS:
             return bool(number)
         if re.fullmatch(r"-?[1-9][0-9]{0,17}", value):
             return int(value)
-        if math.isnan(number) or "e" in str(category).lower():
+        if math.isnan(number) or "e" in (category or "").lower():
             return value
         value = number
     return value if value is None or isinstance(value, bool) else _whole(value, name)
@@ -168,7 +178,7 @@ def _single(value: Any, name: str) -> Any:
 
 
 def _declared_number(field: Field, text: str) -> float:
-    if _number(text):
+    if is_number(text):
         return float(text)
     flags = _DECLARED_FLAGS if field.holds == FLAG else FLAGS
     if text.lower() in flags or text.lower() in NOT_AVAILABLE:

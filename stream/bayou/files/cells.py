@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from bayou.events.limits import RECORD_BYTES
+from bayou.events.limits import RECORD_BYTES, TOO_LARGE
 from bayou.files.header import Header
 from bayou.files.source import Source
 
@@ -29,7 +29,8 @@ def read_cells(source: Source, header: Header, texts: Iterator[str]) -> Iterator
     for text in itertools.chain(texts, [None]):
         block = held + (text or "")
         if skip:
-            block, skip = block.split("\n", skip)[-1], 0
+            *skipped, block = block.split("\n", skip)
+            skip -= len(skipped)
         if not block:
             continue
         data, count = source.encoded(block, line), block.count("\n")
@@ -60,7 +61,10 @@ def _by_arrow(header: Header, data: bytes, line: int, count: int) -> pa.RecordBa
         pa.BufferReader(data + b"\n"),  # an open quote would swallow this blank line, and the count shows it
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
         pyarrow.csv.ParseOptions(
-            header.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            delimiter=header.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
@@ -119,7 +123,7 @@ def _reader(header: Header, lines: Any, *, strict: bool = False) -> Any:
 
 def _one_line(header: Header, text: str) -> list[str] | str:
     if len(text) > RECORD_BYTES:
-        return f"is larger than {RECORD_BYTES >> 20} MiB"
+        return TOO_LARGE
     if '"' not in text:
         return text[:-1].split(header.separator)
     reader = _reader(header, (text, ""))

@@ -33,8 +33,12 @@ _TIDYING = (
 )
 
 
-def plain_numbers(cells: pa.Array) -> pa.Array | None:
+def plain_numbers(cells: pa.Array, mark: str) -> pa.Array | None:
     """The cells as float64, if each is plainly a number. This spares most columns any other look."""
+    if mark == ",":
+        if pc.match_substring(cells, ".").true_count:
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
     try:
         numbers = cells.cast(pa.float64())
     except pa.ArrowInvalid:

@@ -4,8 +4,8 @@ import csv
 import functools
 import itertools
 import tempfile
-from collections.abc import Callable, Iterator
-from typing import IO
+from collections.abc import Iterator
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +18,13 @@ from bayou.files.header import find_header
 from bayou.files.source import READ_BYTES, Block, Source, whole_lines
 from bayou_core.errors import BadEvent, brief
 
-Convert = Callable[[pa.Array], pa.Array]
+Convert = Any
+"""From a column of the spool to the column that the reader gets."""
+_SAMPLE_CHARACTERS = 1 << 20
+_SERIAL_DAYS = (
+    "has times that look like a spreadsheet's day numbers, but numbers are read as seconds: "
+    "if they are days, save the column as dates"
+)
 
 
 def read_delimited(source: Source) -> Iterator[Block]:
@@ -26,7 +32,7 @@ def read_delimited(source: Source) -> Iterator[Block]:
     with tempfile.TemporaryFile() as spool:
         table = _Table(source)
         while not table.scan(spool):
-            pass  # at most twice more: see `scan`
+            pass  # rarely, and at most three times
         converters = table.converters()
         size = spool.tell()
         spool.seek(0)
@@ -44,7 +50,8 @@ def read_delimited(source: Source) -> Iterator[Block]:
 class _Table:
     def __init__(self, source: Source) -> None:
         self._source = source
-        start = next(self._texts(), "")
+        source.stream.seek(0)
+        start = next(_gathered(whole_lines(source.text()), _SAMPLE_CHARACTERS))
         source.encoded(start, 1)
         self._header = header = find_header(source, start)
         if len(header.names) > FIELDS:
@@ -60,19 +67,23 @@ class _Table:
             for at, field in self._fields.items()
             if field.holds not in (CATEGORY, TEXT) and field.use != "id"
         ]
-        self._plain = set() if source.decimal == "," else set(self._judged)
+        self._plain = set(self._judged)
+        self._plain_mark = source.decimal or "."
         self._tallies: dict[int, Tally] = {}
         self._dates = DateOrder()
+        self._is_first_block = True
 
     def _texts(self) -> Iterator[str]:
         self._source.stream.seek(0)
-        return whole_lines(_gathered(self._source.text()))
+        # A block costs a few calls per column, so a wide table takes more text at a time.
+        least = READ_BYTES * min(1 + self._header.width // 200, 4) // 2
+        return _gathered(whole_lines(self._source.text()), least)
 
     def scan(self, spool: IO[bytes]) -> bool:
         """Spool the rows, with plain numbers as float64. False if that proved wrong for some column.
 
-        The next scan then keeps that column as text. A decimal comma anywhere does so for every column,
-        since 1.234 may then be over a thousand.
+        The next scan then keeps that column as text. A decimal comma anywhere starts every column
+        afresh, since 1.234 may then be over a thousand.
         """
         spool.seek(0)
         spool.truncate()
@@ -81,13 +92,19 @@ class _Table:
         for batch in _without_totals(read_cells(self._source, self._header, self._texts())):
             columns = batch.columns
             for at, tally in self._tallies.items():
-                if at in self._plain and (numbers := plain_numbers(columns[at])) is not None:
+                if (
+                    at in self._plain
+                    and (numbers := plain_numbers(columns[at], self._plain_mark)) is not None
+                ):
                     columns[at] = numbers
                     continue
                 self._plain.discard(at)
                 tally.add(columns[at], batch["line"])
                 if self._fields[at].use == "time":
                     self._dates.add(columns[at])
+            if self._plain_mark == "." and self._file_mark() == ",":
+                self._plain, self._plain_mark = set(self._judged), ","
+                return False
             batch = pa.record_batch(columns, batch.schema.names)
             if writer is None:
                 writer, schema = pa.ipc.new_stream(spool, batch.schema), batch.schema
@@ -96,16 +113,16 @@ class _Table:
             self._source.advance(0.5 * self._source.position())
         if writer:
             writer.close()
-        if self._plain and self._file_mark() == ",":
-            self._plain.clear()
-            return False
         return whole
 
     def _file_mark(self) -> str | None:
         """The decimal mark that the file's columns of numbers show, if they agree."""
         numeric = [tally for tally in self._tallies.values() if tally.is_numbers]
-        marks = [mark for mark in ".," if any(tally.counts[mark] for tally in numeric)]
-        return self._source.decimal or (marks[0] if len(marks) == 1 else None)
+        marks = {mark for mark in ".," for tally in numeric if tally.counts[mark]} | {self._plain_mark} - {
+            "."
+        }
+        agreed = len(marks) == 1 and self._header.separator != ","
+        return self._source.decimal or (marks.pop() if agreed else None)
 
     def converters(self) -> dict[int, Convert]:
         file_mark = self._file_mark()
@@ -113,8 +130,10 @@ class _Table:
 
     def _converter(self, at: int, file_mark: str | None) -> Convert:
         field, tally, name = self._fields[at], self._tallies.get(at), brief(self.names[at])
-        if tally is None or at in self._plain:
-            return lambda cells: cells
+        if tally is None:
+            return pc.utf8_trim_whitespace
+        if at in self._plain:
+            return self._checked_times if field.use == "time" else lambda numbers: numbers
         if tally.is_flags:
             return as_flags
         if not (tally.is_numbers or field.holds in (NUMBER, FLAG)):
@@ -123,18 +142,26 @@ class _Table:
                 and tally.counts["unit"] > 0.9 * tally.counts["stray"] > tally.counts["code"]
             ):
                 self._source.notes.append(
-                    f"has units in column {name}, such as {tally.example('unit')}, so it was read as categories"
+                    f"has units in column {name}, such as {tally.example('unit')}, "
+                    "so it was read as categories"
                 )
-            return self._dates.settled if field.use == "time" else lambda cells: cells
+            return self._dates.settled if field.use == "time" else pc.utf8_trim_whitespace
         mark = self._mark(tally, file_mark, name)
         other = "," if mark == "." else "."
         odd = [sort for sort in ("stray", other) if tally.counts[sort]]
         if odd and field.use == FEATURE and not field.holds:
             self._source.notes.append(
-                f"has numbers in column {name}, but also {tally.example(odd[0])}, which was read as a category; "
-                f"to reject such rows, use --kind {field.name}=gaussian"
+                f"has numbers in column {name}, but also {tally.example(odd[0])}, which was read as a "
+                f"category; to reject such rows, use --kind {field.name}=gaussian"
             )
         return functools.partial(as_numbers, mark=mark, mixed=bool(odd))
+
+    def _checked_times(self, numbers: pa.Array) -> pa.Array:
+        ends = pc.min_max(numbers).as_py().values()
+        if all(30_000 < (end or 0) < 60_000 for end in ends) and self._is_first_block:
+            self._source.notes.append(_SERIAL_DAYS)
+        self._is_first_block = False
+        return numbers
 
     def _mark(self, tally: Tally, file_mark: str | None, name: str) -> str:
         """The column's own evidence, else the file's, else the custom that goes with its separator."""
@@ -153,13 +180,13 @@ class _Table:
         )
 
 
-def _gathered(chunks: Iterator[str]) -> Iterator[str]:
+def _gathered(chunks: Iterator[str], least: int) -> Iterator[str]:
     """Large pieces, however little each read returned."""
     pieces, size = [], 0
     for chunk in chunks:
         pieces.append(chunk)
         size += len(chunk)
-        if size >= READ_BYTES // 2:
+        if size >= least:
             yield "".join(pieces)
             pieces, size = [], 0
     yield "".join(pieces)
@@ -167,11 +194,12 @@ def _gathered(chunks: Iterator[str]) -> Iterator[str]:
 
 def _without_totals(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """A last row that starts with "Total", where the rows before it do not, becomes a bad row."""
+    seen = rows = 0
     for batch, following in itertools.pairwise(itertools.chain(batches, [None])):
         assert batch is not None
-        if following is None and batch.num_columns > 3:
-            totals = pc.match_substring_regex(batch.column(0), r"(?i)^\s*(grand )?totals?:?\s*$")
-            if totals.true_count == 1 < batch.num_rows and totals[-1].as_py():
-                row = {"line": batch["line"][-1].as_py(), "fault": "holds totals, so it is no event"}
-                batch = pa.concat_batches([batch[:-1], pa.RecordBatch.from_pylist([row], batch.schema)])
+        totals = pc.match_substring_regex(batch.column(0), r"(?i)^\s*(grand )?totals?:?\s*$")
+        seen, rows = seen + totals.true_count, rows + batch.num_rows
+        if following is None and seen == 1 < rows and totals[-1].as_py() and batch.num_columns > 3:
+            row = {"line": batch["line"][-1].as_py(), "fault": "holds totals, so it is no event"}
+            batch = pa.concat_batches([batch[:-1], pa.RecordBatch.from_pylist([row], batch.schema)])
         yield batch

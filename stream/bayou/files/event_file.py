@@ -77,7 +77,8 @@ class EventFile:
         self.notes: list[str] = []
         """Choices that the user should hear of, each to follow the file's name. Whole by the first rows."""
         encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        self._options = encoding, decimal, self.settings, known, labelled, progress
+        self._options = encoding, decimal, self.settings, known, labelled, self._advance
+        self._progress, self._done = progress, 0.0
 
     def events(self, reader: "Reader") -> Iterator[tuple["Events", Lines]]:
         """Every row in order, with the line that each starts on. A bad row is among the events' faults."""
@@ -98,10 +99,16 @@ class EventFile:
                 values = [b"" if row in faults else value for row, value in enumerate(_as_json(rows))]
                 yield Records(values, lines, faults)
 
+    def _advance(self, done: float) -> None:
+        self._done = max(self._done, done)  # a table may have to be scanned again
+        self._progress(self._done)
+
     def _blocks(self) -> Iterator[Block]:
+        self._done = 0.0
         try:
             with contextlib.ExitStack() as stack:
                 yield from (block for block in self._read(stack) if len(block.lines))
+            self._advance(1.0)
         except (OSError, EOFError, zlib.error, UnicodeError, pa.ArrowException) as error:
             raise BadFile(
                 f"{self.name}: cannot be read: {getattr(error, 'strerror', None) or error}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayou.events.limits import RECORD_BYTES, TOO_DEEP
+from bayou.events.limits import RECORD_BYTES, TOO_DEEP, TOO_LARGE
 from bayou.files.source import READ_BYTES, Block, Source, whole_lines
 
 _between = re.compile(r"[\s,]*").match
@@ -53,7 +53,7 @@ def read_document(source: Source, chunks: Iterator[str]) -> Iterator[Block]:
                 if not ended and len(text) - at <= RECORD_BYTES:
                     break
                 if not ended and (error.pos > len(text) - 16 or error.msg.startswith("Unterminated")):
-                    cause = f"this object is over {RECORD_BYTES >> 20} MiB; give one event a line, or an array of them"
+                    cause = f"this item {TOO_LARGE}; give one event a line, or an array of events"
                     raise source.error(cause, line) from None
                 source.encoded(text[at : error.pos + 1], line)
                 raise source.error(

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
@@ -79,7 +80,7 @@ class Source:
         spelling = {loose(name): name for name in reversed(self.wanted) if name not in present}
         names = [name if name in wanted else spelling.pop(loose(name), name) for name in header]
         if len(present) < len(header):
-            twice = next(name for at, name in enumerate(header) if name in header[:at])
+            twice = Counter(header).most_common(1)[0][0]
             raise self.error(f"two columns are called {brief(twice)}")
         reached = {*names, *(name.removeprefix(f"{self.settings.features}.") for name in names)}
 

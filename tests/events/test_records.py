@@ -1,0 +1,90 @@
+import json
+import random
+import tracemalloc
+
+import pytest
+
+from bayou.events import Reader, limits
+from bayou.settings import Settings
+from tests.events.reading import outcomes, read, spans
+
+GOOD = {"x": 1.5, "tags": ["a"], "in": {"s": "é", "n": -300}, "label": "a"}
+
+
+def nested(depth):
+    return b'{"a":' * depth + b"1" + b"}" * depth
+
+
+BAD = {
+    "binary": (b"\x93\xff\x00\x10", "not valid UTF-8"),
+    "latin-1": (b'{"x": "caf\xe9"}', "not valid UTF-8"),
+    "surrogate": (b'{"x": "\\ud800", "y": NaN}', "not valid Unicode"),
+    "avro": (b"\x00\x00\x00\x00\x2a\x06foo", "schema id 42), as Avro"),
+    "empty": (b"", "is empty"),
+    "two objects": (b'{"x": 1}\n{"x": 2}', "not valid JSON"),
+    "first half": (b'{"x": 1,', "not valid JSON"),
+    "second half": (b'"y": 2}', "not valid JSON"),
+    "array": (b"[{}]", "not an array"),
+    "null": (b"null", "not null"),
+    "overflow": (b'{"x": 1e999}', "out of range"),
+    "many digits": (b'{"x": ' + b"9" * 100_000 + b"}", "out of range"),
+    "deep": (nested(limits.DEPTH + 1), "nested more than 32"),
+    "very deep": (nested(100_000), "nested more than 32"),
+    "deep lists": (b'{"a":' + b"[" * 900 + b"]" * 900 + b"}", "nested more than 32"),
+    "wide": (json.dumps({"v": [0] * limits.FIELDS}).encode(), "more than 100,000 fields"),
+    "huge": (b'{"x": 1' + b" " * limits.RECORD_BYTES + b"}", "larger than 8 MiB"),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_a_bad_record_is_judged_by_itself(name):
+    record, cause = BAD[name]
+    rows = outcomes(Reader(Settings()).decode(spans([*[GOOD] * 200, record, GOOD])))
+    assert cause in rows.pop(200)
+    assert rows == [read(GOOD)] * 201
+
+
+def test_halves_do_not_join_and_a_raw_newline_does_not_split():
+    rows = outcomes(Reader(Settings()).decode(spans([b'{"x": 1,', b'"y": 2}', b'\xef\xbb\xbf{\n"x":\n3}\n'])))
+    assert [isinstance(row, str) for row in rows] == [True, True, False]
+    assert rows[2] == read({"x": 3})
+
+
+def test_events_at_the_limits_are_read():
+    assert len(read(nested(limits.DEPTH))["features"]) == 1
+    assert len(read({f"f{i}": i for i in range(limits.FIELDS)})["features"]) == limits.FIELDS
+
+
+def test_tombstones_and_unlabelled_events_are_counted_apart_from_faults():
+    (events,) = Reader(Settings()).decode(spans([None, {"x": 1}, b"?", GOOD, None]))
+    assert (events.skipped, events.unlabelled, list(events.faults)) == ([0, 4], 1, [2])
+    assert events.labels.codes.tolist() == [-1, -1, -1, 0, -1]
+
+
+def test_no_records_give_no_events():
+    assert list(Reader(Settings()).decode(spans([]))) == list(Reader(Settings()).rows([])) == []
+
+
+def test_events_that_share_no_keys_never_make_one_huge_table():
+    records, reader = spans([{f"k{i}": i} for i in range(20_000)]), Reader(Settings())
+    list(reader.decode(spans([GOOD])))
+    tracemalloc.start()
+    try:
+        sizes = [events.size for events in reader.decode(records)]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert sum(sizes) == 20_000
+    assert peak < 50e6
+
+
+def test_mutated_records_read_alike_in_a_batch_and_alone():
+    rng, seed = random.Random(0), json.dumps(GOOD).encode()
+    pieces = [b"", b"{", b"}", b"[", b"]", b'"', b",", b"\\", b"\n", b"\xff", b"null", b"9" * 20, b'"x":2,']
+    records = []
+    for _ in range(2000):
+        at = rng.randrange(len(seed))
+        records.append(seed[:at] + rng.choice(pieces) + seed[at + rng.randrange(3) :])
+    together = outcomes(Reader(Settings()).decode(spans(records)))
+    assert together == [read(record) for record in records]
+    assert 200 < sum(isinstance(row, dict) for row in together) < 1800
