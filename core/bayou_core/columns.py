@@ -33,7 +33,11 @@ class Coded:
     @classmethod
     def of(cls, items: Sequence[Any] | NDArray[Any]) -> Self:
         if isinstance(items, np.ndarray):
-            if items.dtype.kind in "biuf" and items.size and (coded := cls._of_small_integers(items)):
+            if (
+                items.dtype.kind in "biuf"
+                and items.size
+                and (coded := cls._of_small_integers(items, len(items)))
+            ):
                 return coded
             items = list(items) if items.dtype.kind in "mM" else items.tolist()  # Else dates become integers.
         try:
@@ -45,13 +49,21 @@ class Coded:
         return cls(values, np.fromiter(map(index.__getitem__, items), np.int32, len(items)))
 
     @classmethod
-    def _of_small_integers(cls, items: NDArray[Any]) -> Self | None:
+    def of_columns(cls, matrix: NDArray[Any]) -> list[Self]:
+        """Each column of a numeric array. Short codes are found for all the columns in one pass."""
+        whole = cls._of_small_integers(matrix, 256) if matrix.size else None
+        if whole is None:
+            return [cls.of(column) for column in np.ascontiguousarray(matrix.T)]
+        return [cls(whole.values, codes) for codes in whole.codes]
+
+    @classmethod
+    def _of_small_integers(cls, items: NDArray[Any], span: int) -> Self | None:
         """Integers in a short range are their own codes, which spares hashing them."""
         low, high = float(items.min()), float(items.max())
-        if not -(2**24) < low <= high < min(low + len(items), 2**24):
+        if not -(2**24) < low <= high < min(low + span, 2**24):
             return None
-        codes = items.astype(np.int32, copy=bool(low))
-        if items.dtype.kind == "f" and (codes != items).any():
+        codes = items.T.astype(np.int32, order="C", copy=bool(low))
+        if items.dtype.kind == "f" and (codes != items.T).any():
             return None
         if low:
             codes -= int(low)

@@ -38,7 +38,7 @@ def in_place(function: F) -> F:
 def bound(compiled: F, *examples: object) -> F:
     """A kernel's code for exactly these argument types. It skips dispatch, which one event would feel."""
     dispatcher: Any = compiled
-    if numba.config.DISABLE_JIT:
+    if not hasattr(dispatcher, "compile"):  # NUMBA_DISABLE_JIT is set.
         return compiled
     types = tuple(map(numba.typeof, examples))
     dispatcher.compile(types)

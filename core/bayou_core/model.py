@@ -1,5 +1,6 @@
 """Bayesian naive Bayes, as a river classifier."""
 
+import math
 from collections.abc import Hashable, Mapping
 from copy import deepcopy
 from datetime import datetime, timedelta
@@ -15,8 +16,7 @@ from bayou_core.errors import BadSetting, LimitExceeded, brief
 from bayou_core.explanation import Explanation
 from bayou_core.families import FAMILY_OF_KIND
 from bayou_core.families.base import Family
-from bayou_core.families.numbers import Numbers
-from bayou_core.lane import SPARSEST, Lane
+from bayou_core.lane import Lane, lane_for
 from bayou_core.priors import Prior
 from bayou_core.screening import Lesson
 from bayou_core.spec import Spec
@@ -77,7 +77,9 @@ class BayesianNB(Classifier):
     def _begin(self, spec: Spec) -> None:
         self.spec = spec
         self._statistics = Statistics(spec)
+        self._fades = spec.half_life is not None
         self._lane: Lane | None = None
+        self._patience = 200.0
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
@@ -89,14 +91,17 @@ class BayesianNB(Classifier):
         """Learn an event with weight `w`. Its time `t` is needed only if the half-life is a duration."""
         if type(w) is not float or not 0.0 < w <= limits.WEIGHT:
             w = values.weight(w)
-        lane, statistics = self._lane, self._statistics
-        if lane and w and type(x) is dict and not statistics.half_life and lane.learn(x, y, w):
+        lane = self._lane if w and type(x) is dict else None
+        if lane and not self._fades and lane.learn(x, y, w):
             return
-        event, label = self._encode_one(x), values.label(y)
+        statistics = self._statistics
         time = screening.seconds(t) if statistics.timed else None
+        if lane and self._fades and statistics.learn_faded(lane.learn, x, y, w, time):
+            return
+        event, label = self._encode_one(x), y if type(y) is int else values.label(y)
         if w:
             statistics.learn_one(event, label, w, time)
-            self._widen_lane(event)
+            self._renew_lane(len(x))
 
     def learn_batch(
         self,
@@ -209,7 +214,7 @@ class BayesianNB(Classifier):
         if lane and type(x) is dict and (probabilities := lane.predict(x)):
             return probabilities
         event = self._encode_one(x)
-        self._widen_lane(event)
+        self._renew_lane(len(x))
         return posterior.probabilities_one(
             self._statistics, posterior.log_likelihoods_one(self._statistics, event)
         )
@@ -220,15 +225,18 @@ class BayesianNB(Classifier):
     def _encode_one(self, x: Features) -> Event:
         return encode_one(self.spec, x)
 
-    def _widen_lane(self, event: Event) -> None:
-        numbers = self._statistics.families.get("number")
-        if len(event) == 1 and isinstance(numbers, Numbers) and not self.spec.flags:
-            width = self._lane.width if self._lane else 0
-            if width < len(numbers.index) <= SPARSEST * len(event.get("number", ())):
-                self._lane = Lane(numbers)
+    def _renew_lane(self, effort: float) -> None:
+        """A lane takes time to make, so wait until the events that went without one have cost as much."""
+        self._patience -= effort + 10
+        if self._patience < 0:
+            self._lane = lane_for(self._statistics)
+            self._patience = 2000 + 8 * sum(
+                len(family.index) for family in self._statistics.families.values()
+            )
 
     def prepare(self) -> None:
         """Compile the kernels and build the tables now, so that the first prediction need not."""
+        self._renew_lane(math.inf)
         for family in self._statistics.families.values():
             warm(family.name)
             family.prepare()

@@ -8,7 +8,7 @@
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -16,14 +16,13 @@ import numpy as np
 from river.base import tags
 
 from bayou_core import frames, limits, posterior, storage, values
-from bayou_core.columns import Batch, Coded, Floats, raise_first
+from bayou_core.columns import Batch, Floats, raise_first
 from bayou_core.encoding import Event, encode
 from bayou_core.errors import BadEvent, BadSetting, brief
 from bayou_core.explanation import Explanation
-from bayou_core.families.classic import TERMS, Categories, Complement, Multinomial, Presence
+from bayou_core.families.classic import TERMS, Categories, Complement, Multinomial, Presence, TermMatrix
 from bayou_core.families.numbers import Numbers
 from bayou_core.families.scalars import Matrix
-from bayou_core.families.tokens import Bag, Bags
 from bayou_core.model import BayesianNB, Features
 from bayou_core.priors import Dirichlet
 from bayou_core.spec import Spec
@@ -124,18 +123,34 @@ class _Terms(_Discrete):
         return Multinomial.clean(self.spec, TERMS, x)
 
     def _encode(self, X: Any) -> Batch:
-        size, names, events, columns, found = _entries(X)
-        counts = self._entry_counts(found, names, events, columns)
-        if not (kept := counts > 0).all():
-            events, columns, counts = events[kept], columns[kept], counts[kept]
-        bag = Bag(TERMS, Coded(names, columns), events.astype(np.int32, copy=False), counts)
-        return Batch(size, {self._kind: Bags([bag])}, {})
+        sparse = X.sparse.to_coo() if hasattr(X, "sparse") and X.shape[1] else X
+        if hasattr(sparse, "tocsr"):
+            terms, counts = X.columns.tolist() if hasattr(X, "columns") else range(X.shape[1]), sparse.tocsr()
+            found = self._counted(counts.data)
+            counts = type(counts)((found, counts.indices, counts.indptr), counts.shape)
+        else:
+            batch = encode(_ALL_NUMBERS, *frames.read(X))
+            raise_first(batch.faults)
+            matrix: Any = batch.blocks.get("number") or Matrix([], np.zeros((batch.size, 0)))
+            terms = matrix.names
+            counts = found = self._counted(matrix.values)
+        if found.size and not 0 <= found.min() <= found.max() <= limits.WEIGHT:
+            found = np.nan_to_num(found, posinf=np.inf, neginf=-np.inf)
+            counts = (
+                found
+                if found.ndim == 2
+                else type(counts)((found, counts.indices, counts.indptr), counts.shape)
+            )
+            rows, columns = ((counts < 0) + (counts > limits.WEIGHT)).nonzero()
+            if len(rows):
+                cause = (
+                    f"a count must be a number from 0 to {limits.WEIGHT:g}, not {counts[rows[0], columns[0]]}"
+                )
+                raise BadEvent(cause, terms[columns[0]], int(rows[0]))
+        return Batch(counts.shape[0], {self._kind: TermMatrix(terms, counts)}, {})
 
-    def _entry_counts(self, found: Floats, names: Sequence[Hashable], events: Any, columns: Any) -> Floats:
-        for at in np.flatnonzero((found < 0) | (found > limits.WEIGHT))[:1]:
-            cause = f"a count must be a number from 0 to {limits.WEIGHT:g}, not {found[at]}"
-            raise BadEvent(cause, names[columns[at]], int(events[at]))
-        return found
+    def _counted(self, found: Floats) -> Floats:
+        return found.astype(np.float64, copy=False)
 
     def explain_one(self, x: Features, label: Any = None, against: Any = None) -> Explanation:
         def scores(terms: Features) -> Floats:
@@ -194,27 +209,11 @@ class BernoulliNB(_Terms):
         threshold = self.true_threshold
         return {term: value > threshold for term, value in Numbers.clean_event(self.spec, x).items()}
 
-    def _entry_counts(self, found: Floats, names: Sequence[Hashable], events: Any, columns: Any) -> Floats:
+    def _counted(self, found: Floats) -> Floats:
         return (found > self.true_threshold).astype(np.float64)
 
     def p_feature_given_class(self, f: Hashable, c: Any) -> float:
         return float((self._counts(TERMS, f, c)[0] + self.alpha) / (self.class_counts[c] + 2 * self.alpha))
-
-
-def _entries(X: Any) -> tuple[int, Sequence[Hashable], Any, Any, Floats]:
-    """A frame's size and names, and the event, column and value of each cell that it stores."""
-    if hasattr(X, "tocsr") or (hasattr(X, "sparse") and X.shape[1]):
-        sparse = (X if hasattr(X, "tocsr") else X.sparse.to_coo()).tocsr().tocoo(copy=False)
-        names = X.columns.tolist() if hasattr(X, "columns") else range(X.shape[1])
-        found = sparse.data.astype(np.float64, copy=False)
-        for at in np.flatnonzero(np.abs(found) > limits.MAGNITUDE)[:1]:
-            values.number(found[at], names[sparse.col[at]])
-        return X.shape[0], names, sparse.row, sparse.col, found
-    batch = encode(_ALL_NUMBERS, *frames.read(X))
-    raise_first(batch.faults)
-    matrix: Any = batch.blocks.get("number") or Matrix([], np.zeros((batch.size, 0)))
-    events, columns = np.indices(matrix.values.shape, np.int32).reshape(2, -1)
-    return batch.size, matrix.names, events, columns, matrix.values.ravel()
 
 
 _ALL_NUMBERS = Spec(default_kind="gaussian")

@@ -17,6 +17,7 @@ from bayou_core.spec import Spec
 
 _REBASE = 32
 """Half-lives between passes over the whole state."""
+_WIDEST = max(family.planes for family in FAMILIES.values())
 _UNIT_WEIGHTS = frozen(np.zeros(0))
 
 
@@ -48,6 +49,8 @@ class Statistics:
         self.now: float | None = None
         """The time of the latest event, in seconds or in events; None if nothing fades."""
         self.origin = 0.0
+        self._spare_rows = -1
+        """Rows that surely fit within the limits, which spares most events the count."""
         for name in spec.priors:
             self.family(FAMILY_OF_KIND[spec.declared[name]]).add_feature(name)
 
@@ -67,7 +70,10 @@ class Statistics:
     # Learning. The arguments are already validated; only `LimitExceeded` can be raised.
 
     def learn_one(self, event: Event, label: Hashable, weight: float, time: float | None) -> None:
-        if self._has_room(label not in self.classes.index, event):
+        for name, values in event.items():
+            self._spare_rows -= FAMILIES[name].most_rows(values)
+        new = label not in self.classes.index
+        if (self._spare_rows >= 0 and not new) or self._has_room(new, event):
             self.fold_one(event, label, weight, time)
         else:
             self._learn_aside(lambda part: part.fold_one(event, label, weight, time))
@@ -143,9 +149,22 @@ class Statistics:
 
     def stamp(self, time: float | None) -> float:
         """Move the clock on to an event, and give the factor by which its weight is stored."""
-        time = (self.now or 0.0) + 1 if time is None or not self.timed else time
+        time = self._time(time)
         self._advance(time)
         return self._growth(time)
+
+    def learn_faded(
+        self, learn: Callable[[Any, Any, float], bool], x: Any, y: Any, w: float, time: float | None
+    ) -> bool:
+        """Let `learn` try an event at its stored weight. The clock moves only if it succeeds."""
+        time = self._time(time)
+        if time - self.origin > _REBASE * (self.half_life or 0.0) or not learn(x, y, w * self._growth(time)):
+            return False
+        self._advance(time)
+        return True
+
+    def _time(self, time: float | None) -> float:
+        return (self.now or 0.0) + 1 if time is None or not self.timed else time
 
     def _times(self, labels: Coded, times: Floats | None) -> Floats:
         """Each row's time in the half-life's unit; minus infinity if it is not to be learned."""
@@ -182,7 +201,10 @@ class Statistics:
             features += len(source) if type(source) is dict else len(source.names)
         for family in self.families.values():
             features, cells = features + len(family.index), cells + family.size
-        return width <= limits.CLASSES and features <= limits.FEATURES and width * cells <= self.most_cells
+        self._spare_rows = min(
+            limits.FEATURES - features, (self.most_cells // (width or 1) - cells) // _WIDEST
+        )
+        return width <= limits.CLASSES and self._spare_rows >= 0
 
     def _learn_aside(self, fold: Callable[["Statistics"], None]) -> None:
         """Near a limit, learn into empty statistics first, to see exactly what would be added."""
@@ -222,7 +244,7 @@ class Statistics:
         return State(list(self.classes.labels), np.array(self.classes.counts), tables, self.now, self.origin)
 
     def absorb(self, state: State) -> None:
-        factor = 1.0
+        factor, self._spare_rows = 1.0, -1
         if state.now is not None:
             self._advance(state.origin)
             self._advance(state.now)

@@ -133,6 +133,17 @@ BAD_VALUES = [
 ]
 
 
+@pytest.mark.parametrize("bad", [{"flag": 2}, {"x": math.inf}, {"x": {}}, {"s": 1j}])
+def test_a_bad_value_among_known_numbers_and_categories_changes_nothing(bad):
+    events = [({**x, "flag": y == "a", "s": y}, y) for x, y in BASE]
+    model = learned(events, kinds={"flag": "bernoulli"}, half_life=100)
+    before = state(model)
+    for call in (lambda x: model.learn_one(x, "a"), model.predict_proba_one):
+        with pytest.raises(BadEvent, match=repr(*bad)):
+            call(events[0][0] | bad)
+    assert state(model) == before
+
+
 def declared_model():
     kinds = {**MIXED_KINDS, "refund": "gaussian", "flag": "bernoulli", "tags": "text"}
     return learned(

@@ -1,5 +1,6 @@
 """The laws that every family obeys."""
 
+from collections import OrderedDict
 from datetime import timedelta
 
 import numpy as np
@@ -143,3 +144,32 @@ def test_a_weight_of_two_is_the_event_twice(family, data):
     events, model = data.draw(events_of(family)), model_of(family, data)
     doubled = learned([(x, y, 2 * w) for x, y, w in events], model.clone())
     assert_same_predictions(doubled, learned(events * 2, model), events)
+
+
+@pytest.mark.parametrize("width", [1, 3, 12])
+@quickly
+@given(data=st.data())
+def test_a_lane_equals_the_general_path(width, data):
+    gaps = st.sampled_from([None, float("nan"), pd.NA])
+    fields = {f"x{i}": st.one_of(reals, reals, gaps) for i in range(width)}
+    if data.draw(st.booleans()):
+        fields |= {"s": st.sampled_from(["p", "q", "r", None]), "either": st.sampled_from(["p", 2.5])}
+    if declared := data.draw(st.booleans()):
+        fields |= {
+            "flag": st.sampled_from([0, True, None]),
+            "id": st.text(max_size=2),
+            "code": st.integers(0, 2),
+        }
+    kinds = {"flag": "bernoulli", "id": "ignore", "code": "categorical"} if declared else None
+    model = BayesianNB(kinds, half_life=data.draw(st.sampled_from([None, 0.3, 7])))
+    reference = model.clone()
+    event = st.one_of(st.fixed_dictionaries(fields), st.fixed_dictionaries({}, optional=fields))
+    for x, y in data.draw(st.lists(st.tuples(event, st.sampled_from("ab")), min_size=5, max_size=15)):
+        # Only a plain dict can take a lane.
+        assert model.predict_proba_one(x) == pytest.approx(
+            reference.predict_proba_one(OrderedDict(x)), abs=1e-12
+        )
+        model.learn_one(x, y)
+        reference.learn_one(OrderedDict(x), y)
+        model.prepare()
+    assert model.class_counts == pytest.approx(reference.class_counts)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -147,9 +148,12 @@ def test_pipelines_and_ensembles(model):
 
 def test_text_is_split_as_bag_of_words_does():
     rng, split = np.random.default_rng(0), feature_extraction.BagOfWords().process_text
-    for _ in range(2000):
-        text = "".join(rng.choice(list("aZ9_--  .'éİßﬁ漢\u0301\n"), 12))
-        assert words(text) == list(split(text))
+    letters = list("aZ9_--  .'\n\x1c\x00éİßﬁ漢\u0301\u00a0\ud800")
+    documents = ["".join(letters[k] for k in rng.integers(12 + i % 2 * 8, size=12)) for i in range(2000)]
+    assert [words(text) for text in documents] == [list(split(text)) for text in documents]
+    model = BayesianNB({"t": "text"})
+    model.learn_many([{"t": text} for text in [None, *documents]], ["a"] * 2001)
+    assert model.statistics("t").counts == Counter(word for text in documents for word in split(text))
 
 
 @parametrize_with_checks([BayesianNBClassifier()])

@@ -4,15 +4,19 @@ from collections.abc import Hashable
 from struct import pack
 from typing import Any
 
+import numpy as np
+
 from bayou_core import limits
-from bayou_core.columns import Coded, Faults
+from bayou_core.columns import Coded, Faults, Floats
 from bayou_core.errors import BadEvent, brief
+from bayou_core.families import token_kernels
 from bayou_core.families.base import Part, Values
 from bayou_core.families.tokens import Bag, Bags, Tokens
 from bayou_core.spec import Spec
 from bayou_core.values import NUMBERS, key, number
 
-_PLAIN = frozenset({str, bool})
+_CHUNK = 16_000
+_PLAIN = frozenset({str, bool, int})
 
 
 class Categorical(Tokens):
@@ -61,6 +65,17 @@ class Categorical(Tokens):
                 for name, value in values.items()
             ]
         return pack(f"{len(rows)}n", *rows), b""
+
+    def score(self, block: Bags, scores: Floats) -> None:
+        if not (bags := [bag for bag in block.bags if bag.name in self.fields]):
+            return
+        rows = [[-1, *self.find(bag.name, bag.tokens.values)] for bag in bags]
+        table = np.zeros((sum(map(len, rows)), len(scores) + 3))
+        table[:, : len(scores)] = self.terms(np.concatenate(rows))
+        starts = np.cumsum([1, *map(len, rows[:-1])])
+        for first in range(0, scores.shape[1], _CHUNK):
+            codes = np.array([bag.tokens.codes[first : first + _CHUNK] for bag in bags])
+            token_kernels.score_fields(table, starts, codes, first, scores)
 
     @classmethod
     def most_rows(cls, source: Bags | Values) -> int:

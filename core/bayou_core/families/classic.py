@@ -4,23 +4,36 @@ They differ from Bayou's own families in one habit: a token never seen is scored
 """
 
 import math
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from bayou_core import limits
-from bayou_core.columns import Codes, Floats, Rows
-from bayou_core.families.base import Values
+from bayou_core.columns import Codes, Floats, Rows, frozen
+from bayou_core.families.base import Table, Values
 from bayou_core.families.categorical import Categorical
 from bayou_core.families.text import Text
 from bayou_core.families.token_kernels import ALPHA
-from bayou_core.families.tokens import Bag, Bags, Tokens
+from bayou_core.families.tokens import Tokens
+from bayou_core.jit import kernel
 from bayou_core.spec import Spec
 from bayou_core.values import is_missing, weight
 
 TERMS = "terms"
 """The one field of a model whose whole event is a bag of terms."""
+
+
+@dataclass(frozen=True, slots=True)
+class TermMatrix:
+    terms: Sequence[Hashable]
+    counts: Any
+    """[event, term], as an array or a scipy CSR matrix."""
+    names: Sequence[Hashable] = (TERMS,)
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self.terms, self.counts[rows])
 
 
 class _ScoresUnseen(Tokens):
@@ -29,7 +42,7 @@ class _ScoresUnseen(Tokens):
         (self.fields[name].unseen,) = self.add_rows(1, (head, self.meta[head, ALPHA], 0, 0, 0))
         return head
 
-    def can_progress(self, block: Bags) -> bool:
+    def can_progress(self, block: Any) -> bool:
         return False
 
 
@@ -53,13 +66,31 @@ class Multinomial(_ScoresUnseen, Text):
             term: weight(count, term, "a count") for term, count in value.items() if not is_missing(count)
         }
 
-    def learned_codes(self, bag: Bag, classes: Codes) -> Rows:
-        return np.arange(len(bag.tokens.values) if (classes >= 0).any() else 0)
+    @classmethod
+    def most_rows(cls, source: Any) -> int:
+        return len(source.terms if isinstance(source, TermMatrix) else source[TERMS]) + 2
+
+    def learn(self, block: Any, classes: Codes, weights: Floats) -> None:
+        counts, sums = block.counts, np.zeros((len(self.classes), len(block.terms)))
+        if isinstance(counts, np.ndarray):
+            _sum_dense(sums, frozen(np.ascontiguousarray(counts)), classes, weights)
+        else:
+            _sum_sparse(
+                sums, frozen(counts.indptr), frozen(counts.indices), frozen(counts.data), classes, weights
+            )
+        self.absorb(Table([(TERMS, False, block.terms)], sums.T[..., None]), np.arange(len(sums)))
+
+    def score(self, block: Any, scores: Floats) -> None:
+        if TERMS in self.fields:
+            terms = self.terms(np.array(self.find(TERMS, block.terms), np.intp))
+            scores += (
+                terms.T @ block.counts.T if isinstance(block.counts, np.ndarray) else (block.counts @ terms).T
+            )
 
     def score_one(self, values: Values, scores: Floats) -> None:
         rows, counts = self.packed(values, admit=False)
         if TERMS in self.fields:
-            scores += np.frombuffer(counts) @ self.terms(np.frombuffer(rows, np.intp))
+            scores += np.frombuffer(counts).dot(self.terms(np.frombuffer(rows, np.intp)))
 
 
 class Complement(Multinomial):
@@ -79,30 +110,47 @@ class Presence(Multinomial):
     """Each known term is a flag, and one that an event omits is false."""
 
     name = "classic bernoulli"
-    _absent: tuple[int, Floats] = 0, np.zeros(0)
+    _built: tuple[int, Floats, Floats] = 0, np.zeros(0), np.zeros(0)
 
-    def _log_chances(self, rows: Any) -> tuple[Floats, Floats]:
-        alpha = self.meta[self.index[TERMS], ALPHA]
-        ones, events = self.cells[rows, : len(self.classes), 0], self.classes.weights()
-        total = events + 2 * alpha
-        return np.log((ones + alpha) / total), np.log((np.maximum(events - ones, 0) + alpha) / total)
+    def _tables(self) -> tuple[int, Floats, Floats]:
+        """The log likelihood of an event with every flag false, and what each row's flag adds if true."""
+        if self._built[0] != self.classes.version:
+            known, events = self.fields[TERMS], self.classes.weights()
+            rows, alpha = np.fromiter(known.rows.values(), np.intp), self.meta[known.head, ALPHA]
+            ones = self.cells[rows, : len(events), 0]
+            zeros = np.maximum(events - ones, 0) + alpha
+            gains = np.zeros((self.used, len(events)))
+            gains[rows] = np.log((ones + alpha) / zeros)
+            self._built = self.classes.version, np.log(zeros / (events + 2 * alpha)).sum(axis=0), gains
+        return self._built
 
     def terms(self, rows: Rows) -> Floats:
-        present, absent = self._log_chances(rows)
-        return (present - absent) * (rows != self.fields[TERMS].unseen)[:, None]  # type: ignore[no-any-return]
+        return self._tables()[2].take(rows, axis=0)
 
-    def _all_absent(self) -> Floats | float:
-        if TERMS not in self.fields:
-            return 0.0
-        if self._absent[0] != self.classes.version:
-            rows = np.fromiter(self.fields[TERMS].rows.values(), np.intp)
-            self._absent = self.classes.version, self._log_chances(rows)[1].sum(axis=0)
-        return self._absent[1]
-
-    def score(self, block: Bags, scores: Floats) -> None:
+    def score(self, block: Any, scores: Floats) -> None:
         super().score(block, scores)
-        scores += np.reshape(self._all_absent(), (-1, 1))
+        if TERMS in self.fields:
+            scores += self._tables()[1][:, None]
 
     def score_one(self, values: Values, scores: Floats) -> None:
         super().score_one(values, scores)
-        scores += self._all_absent()
+        if TERMS in self.fields:
+            scores += self._tables()[1]
+
+
+@kernel
+def _sum_dense(sums: Floats, counts: Floats, classes: Codes, weights: Floats) -> None:
+    for event in range(len(classes)):
+        c, w = classes[event], weights[event] if len(weights) else 1.0
+        for term in range(counts.shape[1] if c >= 0 else 0):
+            sums[c, term] += w * counts[event, term]
+
+
+@kernel
+def _sum_sparse(
+    sums: Floats, starts: Codes, terms: Codes, counts: Floats, classes: Codes, weights: Floats
+) -> None:
+    for event in range(len(classes)):
+        c, w = classes[event], weights[event] if len(weights) else 1.0
+        for k in range(starts[event], starts[event + 1] if c >= 0 else 0):
+            sums[c, terms[k]] += w * counts[k]

@@ -16,8 +16,14 @@ from bayou_core.families.tokens import Bag, Bags, Tokens
 from bayou_core.spec import Spec
 from bayou_core.values import NUMBERS, is_missing, plain, weight
 
-_WORD = re.compile(r"\w[\w-]*\w")
 Document = list[Hashable] | dict[Hashable, float]
+
+_FEW = 16
+"""Texts that are quicker to split in Python than to hand to Arrow."""
+_GAPS = re.compile(r"[^\w-]+")
+_ASCII_GAPS = bytes(32 if _GAPS.match(chr(byte)) else ord(chr(byte).lower()) for byte in range(128)).ljust(
+    256
+)
 
 
 def words(text: str) -> list[Any]:
@@ -26,11 +32,30 @@ def words(text: str) -> list[Any]:
     >>> words("Re-book a CAFÉ table?")
     ['re-book', 'cafe', 'table']
     """
-    if not text.isascii():
-        text = "".join(
-            [char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char)]
-        )
-    return _WORD.findall(text.lower())
+    return [word for chunk in _spaced(text).decode().split() if len(word := chunk.strip("-")) > 1]
+
+
+def _spaced(text: str) -> bytes:
+    """Lower case without accents, and a space for all that cannot be part of a word."""
+    if text.isascii():
+        return text.encode().translate(_ASCII_GAPS)
+    text = "".join([char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char)])
+    return _GAPS.sub(" ", text.lower()).encode()
+
+
+def _bag_of_texts(name: Hashable, column: Coded) -> Bag:
+    """`words` for a whole column, with no Python object per word."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    texts = pa.array([*map(_spaced, column.values), b""], pa.large_binary()).view(pa.large_string())
+    lists = pc.ascii_split_whitespace(texts.take(np.where(column.codes < 0, len(texts) - 1, column.codes)))
+    chunks = lists.flatten().dictionary_encode()
+    trimmed = pc.ascii_trim(chunks.dictionary, "-")
+    kept = pc.greater(pc.utf8_length(trimmed), 1).to_numpy(zero_copy_only=False)
+    codes = Coded((), chunks.indices.to_numpy()).recode(np.where(kept, np.cumsum(kept) - 1, -1))
+    events = np.repeat(np.arange(len(column), dtype=np.int32), np.diff(lists.offsets))
+    return Bag(name, Coded(trimmed.filter(kept).to_numpy(zero_copy_only=False).tolist(), codes), events)
 
 
 class Text(Tokens):
@@ -52,6 +77,9 @@ class Text(Tokens):
     def block(cls, spec: Spec, size: int, parts: list[Part], faults: Faults) -> Bags:
         bags = []
         for name, column in cls.coded(parts):
+            if size > _FEW and not cls.support(spec, name) and {str}.issuperset(map(type, column.values)):
+                bags.append(_bag_of_texts(name, column))
+                continue
             distinct = [*cls.clean_column(spec, name, column, faults), None]
             documents = [distinct[code] or () for code in column.codes.tolist()]
             events = np.repeat(

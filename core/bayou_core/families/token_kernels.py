@@ -33,7 +33,8 @@ def learn_one(
 ) -> None:
     rows, counts = np.frombuffer(packed_rows, np.intp), np.frombuffer(packed_counts, np.float64)
     for k in range(len(rows)):
-        add_count(cells, meta, rows[k], c, w * counts[k] if len(counts) else w)
+        if rows[k] >= 0:
+            add_count(cells, meta, rows[k], c, w * counts[k] if len(counts) else w)
 
 
 @kernel
@@ -134,6 +135,15 @@ def terms(cells: Floats, meta: Floats, rows: Rows, width: int, fade: float, leve
 
 
 @kernel
+def add_terms(
+    cells: Floats, meta: Floats, rows: Rows, counts: Floats, fade: float, level: int, scores: Floats
+) -> None:
+    for k in range(len(rows)):
+        if rows[k] >= 0:
+            add_term(cells, meta, rows[k], counts[k] if len(counts) else 1.0, fade, level, scores)
+
+
+@kernel
 def score_one(
     cells: Floats,
     meta: Floats,
@@ -144,9 +154,26 @@ def score_one(
     scores: Floats,
 ) -> None:
     rows, counts = np.frombuffer(packed_rows, np.intp), np.frombuffer(packed_counts, np.float64)
-    for k in range(len(rows)):
-        if rows[k] >= 0:
-            add_term(cells, meta, rows[k], counts[k] if len(counts) else 1.0, fade, level, scores)
+    add_terms(cells, meta, rows, counts, fade, level, scores)
+
+
+@kernel
+def score_fields(table: Floats, starts: Rows, codes: Codes, offset: int, scores: Floats) -> None:
+    """`score` for many fields of one token each, whose terms begin at `starts`, just after a row of zeros.
+
+    Classes go four at a time, in one SIMD register, so the table has three spare columns.
+    """
+    flat, stride = table.ravel(), table.shape[1]
+    for c in range(0, len(scores), 4):
+        for event in range(codes.shape[1]):
+            first = second = third = fourth = 0.0
+            for field in range(len(codes)):
+                at = np.uintp(stride * (starts[field] + codes[field, event]) + c)
+                first, second = first + flat[at], second + flat[at + np.uintp(1)]
+                third, fourth = third + flat[at + np.uintp(2)], fourth + flat[at + np.uintp(3)]
+            sums = first, second, third, fourth
+            for k in range(min(4, len(scores) - c)):
+                scores[c + k, offset + event] += sums[k]
 
 
 @kernel

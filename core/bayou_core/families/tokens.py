@@ -116,8 +116,9 @@ class Tokens(Family[Bags]):
     @staticmethod
     def coded(parts: list[Part]) -> Iterator[tuple[Hashable, Coded]]:
         for names, values in parts:
-            for column, name in enumerate(names):
-                yield name, values if isinstance(values, Coded) else Coded.of(values[:, column])
+            yield from zip(
+                names, [values] if isinstance(values, Coded) else Coded.of_columns(values), strict=True
+            )
 
     def add_feature(self, name: Hashable) -> int:
         prior, support = self.spec.prior(name), self.support(self.spec, name)
@@ -179,7 +180,8 @@ class Tokens(Family[Bags]):
 
     def _fold(self, known: Vocabulary) -> None:
         """The buckets hold what they would had the field been hashed from its first event."""
-        tokens, known.tokens, known.buckets = known.tokens, {}, {}
+        tokens, known.buckets = dict(known.tokens), {}
+        known.tokens.clear()
         cells = self.cells[list(tokens.values())]
         self.drop_rows(list(tokens.values()))
         rows = self._place(known, [_hash(token) % self.buckets for token in tokens])
@@ -205,15 +207,12 @@ class Tokens(Family[Bags]):
 
     def _admit_learned(self, bag: Bag, classes: Codes) -> Rows | None:
         tokens = bag.tokens.values
-        if not len(used := self.learned_codes(bag, classes)):
+        used = kernels.learned_codes(*bag.entries[:2], classes, len(tokens)).nonzero()[0]
+        if not len(used):
             return None
         rows = np.zeros(len(tokens), np.intp)
         rows[used] = self.admit(bag.name, list(map(tokens.__getitem__, used.tolist())))
         return rows
-
-    def learned_codes(self, bag: Bag, classes: Codes) -> Rows:
-        codes, events, _ = bag.entries
-        return kernels.learned_codes(codes, events, classes, len(bag.tokens.values)).nonzero()[0]
 
     def learn_one(self, values: Values, column: int, weight: float) -> None:
         rows, counts = self.packed(values, admit=True)
