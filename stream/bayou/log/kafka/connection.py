@@ -1,6 +1,11 @@
 """Connections that give up in time and say why. Left alone, kafka-python reports only a timeout."""
 
+import re
+import socket
+import ssl
+import time
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from kafka import errors
@@ -12,8 +17,9 @@ from bayou.log.kafka.config import Config
 from bayou.log.protocol import LogError, LogUnavailable
 from bayou_core.errors import BadSetting, BayouError
 
+RECEIVE_BYTES = 64 << 10
 ATTEMPTS = 5
-"""Refusals from each bootstrap address before giving up, which takes about a second."""
+"""Attempts on each bootstrap address before giving up, which takes about a second."""
 
 
 def connect(kind: Any, config: Config, **settings: Any) -> tuple[Any, "Connections"]:
@@ -53,19 +59,20 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         # kafka-python 3.0.13 drops this setting on its way here, so a reader would create missing topics.
         self.cluster.config["allow_auto_create_topics"] = False
         self._trouble: LogError | None = None
-        self._refusals: Counter[Any] = Counter()
+        self._attempts: Counter[Any] = Counter()
 
     def raise_if_refused(self) -> None:
         """Raise if the latest connection failed in a way that waiting will not cure."""
         if (trouble := self._trouble) and not isinstance(trouble, LogUnavailable):
-            raise LogError(str(trouble))
+            self._trouble = None
+            raise trouble
 
     def explain(self, error: BaseException, action: str) -> LogError:
         """`action` completes "cannot ...", as in "read topic 'payments'"."""
         where = f"Kafka at {','.join(self.config['bootstrap_servers'])}"
-        if isinstance(error, errors.AuthorizationError):
+        if "AuthorizationFailed" in str(error):  # The producer gives some of these only as text.
             return LogError(
-                f"{where} does not allow this user to {action} ({type(error).__name__}); "
+                f"{where} does not allow this user to {action} ({error}); "
                 "grant the ACLs listed in docs/clusters.md"
             )
         if not transient(error):
@@ -80,8 +87,11 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         if self.cluster.is_bootstrap(node_id):
             self.raise_if_refused()
             seeds = [broker.node_id for broker in self.cluster.bootstrap_brokers()]
-            if all(self._refusals[seed] >= ATTEMPTS for seed in seeds):
-                raise errors.KafkaConnectionError("no bootstrap address answers")
+            if all(self._attempts[seed] >= ATTEMPTS for seed in seeds):
+                if not self._trouble:
+                    silence = errors.KafkaConnectionError("it gives no metadata, as when it expects a login")
+                    self._note(self.cluster.broker_metadata(node_id), silence)
+                raise errors.KafkaConnectionError
             if timeout_ms and len(seeds) > 1:
                 # One address that swallows packets must leave time for the others.
                 timeout_ms /= 2
@@ -90,21 +100,38 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         known = self._conns.get(node_id)
         connection = super().get_connection(node_id, timeout_ms, **arguments)
         if connection is not known:
-            connection.init_future.add_both(self._note, self.cluster.broker_metadata(node_id))
+            self._attempts[node_id] += 1
+            note = partial(self._note, self.cluster.broker_metadata(node_id))
+            connection.init_future.add_callback(note)
+            connection.close_future.add_errback(note)
         return connection
 
-    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+    async def _build_transport(self, node: Any, timeout_at: float) -> Any:
         # The TLS handshake has no timeout of its own.
         building = self.call_soon(super()._build_transport, node, timeout_at)
-        return await self.wait_for(building, self.config["request_timeout_ms"])
+        transport = await self.wait_for(building, 1000 * (timeout_at - time.monotonic()))
+        transport._sock_recv = partial(_receive, transport._sock)
+        return transport
 
     def _note(self, node: Any, outcome: object) -> None:
         if isinstance(outcome, BaseException):
-            self._refusals[node.node_id] += 1
             advertised = not self.cluster.is_bootstrap(node.node_id)
             self._trouble = _diagnose(outcome, f"{node.host}:{node.port}", advertised, self.config)
         else:
             self._trouble = None
+
+
+def _receive(sock: socket.socket) -> tuple[bytes, Exception | None]:
+    """The client reads 4 kB at a time, and drops what arrives along with a close: why a login failed."""
+    pieces, cause = [], "the broker closed the connection"
+    try:
+        while piece := sock.recv(RECEIVE_BYTES):
+            pieces.append(piece)
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        return b"".join(pieces), None
+    except OSError as error:
+        cause = str(error)
+    return b"".join(pieces), None if pieces else errors.KafkaConnectionError(cause)
 
 
 def transient(error: BaseException) -> bool:
@@ -128,7 +155,7 @@ def _diagnose(error: BaseException, address: str, advertised: bool, config: dict
             f"the certificate of Kafka at {address} is not trusted ({cause}); "
             "set ssl_cafile to the authority that signed it, and use a host name that it lists"
         )
-    if "ALERT" in cause:
+    if re.search("ALERT_.*(CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE)", cause):
         return LogError(
             f"Kafka at {address} refused the TLS connection ({cause}); "
             "set ssl_certfile and ssl_keyfile to a client certificate that it trusts"

@@ -56,6 +56,7 @@ class KafkaCursor(Resource):
             except errors.KafkaError as error:
                 if not transient(error) or isinstance(error, errors.CorruptRecordError):
                     raise self._connections.explain(error, self._action()) from None
+                time.sleep(min(timeout, WAIT_SECONDS))
             if (found := self._take()) or self._has_news():
                 return found
             self._connections.raise_if_refused()

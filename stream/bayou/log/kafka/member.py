@@ -104,7 +104,7 @@ class KafkaMember(KafkaCursor):
             self._forget()
             coordinator.request_rejoin()
             self._joined.clear()
-            self._join = self._connections.call_soon(coordinator.ensure_active_group_async)
+            self._join = self._connections.call_soon(self._run_join)
             self._join.add_both(lambda _: self._joined.set())
         if self._join is not None:
             if not self._joined.wait(seconds):
@@ -118,6 +118,14 @@ class KafkaMember(KafkaCursor):
             self._forget()
             self._adopted, self._assigned = assigned, set(assigned or ())
             self._fresh = None if assigned is None else frozenset(Partition(*each) for each in assigned)
+
+    async def _run_join(self) -> None:
+        # A leader that has not heard of the topic hands out nothing. The first answer may predate it.
+        cluster = self._connections.cluster
+        for _ in range(2):
+            if cluster.partitions_for_topic(self._topic) is None:
+                await cluster.request_update()
+        await self._consumer._coordinator.ensure_active_group_async()
 
     def _forget(self) -> None:
         self._positions.clear()
