@@ -1,0 +1,17 @@
+"""The `bayou` command.
+
+To add one, write a function in a file of its own and list it in `app.COMMANDS`. Its docstring is its help,
+and a parameter typed as a dataclass (see `options`) becomes that group of flags. It imports numpy, numba,
+pyarrow and Kafka only once it runs, so that help is instant.
+"""
+
+import sys
+
+
+def main() -> None:
+    try:
+        from bayou.cli.app import run
+
+        sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt:  # before or after the command, which has its own way
+        sys.exit(130)
