@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -132,6 +133,23 @@ def test_polls_that_never_wait_still_make_progress(log, name, first):
     cursor = log.cursor()
     cursor.seek(first, 0)
     assert values(until(lambda: cursor.poll(0))) == numbers(3)
+
+
+def test_polling_leaves_no_records_to_the_garbage_collector(log, name, first):
+    write(log, name, numbers(3))
+    cursor = log.cursor()
+    cursor.seek(first, 0)
+
+    def step():
+        (run,) = read_to(cursor, {first: 3})
+        assert cursor.poll(0.01) == []
+        return weakref.ref(run.offsets)
+
+    gc.disable()
+    try:
+        assert step()() is None
+    finally:
+        gc.enable()
 
 
 def test_an_offset_past_the_end_is_an_error_until_the_reader_moves(log, name, first):

@@ -5,7 +5,7 @@ import sys
 
 import confluent_kafka
 import pytest
-from kafka import KafkaProducer, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 
 from bayou.broker import LocalKafka
@@ -38,6 +38,18 @@ def either_path(request, monkeypatch):
 
 def test_the_fast_path_fits_the_installed_client(log):
     assert log.cursor()._whole_fetches
+
+
+def test_the_stock_client_still_has_the_faults_that_we_work_around(kafka_brokers, log, name):
+    log.ensure_topic(name, compact=True)
+    with KafkaProducer(bootstrap_servers=kafka_brokers) as producer:
+        keyless = producer.send(name, b"refused")
+        producer.flush()
+        assert keyless.failed()
+    with KafkaConsumer(
+        name + "-new", bootstrap_servers=kafka_brokers, allow_auto_create_topics=False
+    ) as stock:
+        assert stock._cluster.metadata_request().allow_auto_topic_creation
 
 
 @pytest.mark.usefixtures("either_path")

@@ -27,7 +27,7 @@ def connect(kind: Any, config: Config, **settings: Any) -> tuple[Any, "Connectio
     made: list[KafkaNetClient] = []
 
     def network(**configs: Any) -> KafkaNetClient:
-        net = NetworkSelector(**configs)
+        net = _Loop(**configs)
         made.append(_Network(net, Connections(net, **configs)))
         return made[0]
 
@@ -45,6 +45,17 @@ def connect(kind: Any, config: Config, **settings: Any) -> tuple[Any, "Connectio
             raise made[0]._manager.explain(error, "connect") from None
         raise
     return client, made[0]._manager
+
+
+class _Loop(NetworkSelector):  # type: ignore[misc]
+    def run(self, *call: Any) -> Any:
+        try:
+            return super().run(*call)
+        except errors.KafkaTimeoutError as error:
+            # Every quiet poll ends here. The original is in a reference cycle, and its traceback would keep
+            # all our callers' frames, and the records in them, until the next full collection.
+            error.__traceback__ = None
+            raise errors.KafkaTimeoutError(*error.args) from None
 
 
 class _Network(KafkaNetClient):  # type: ignore[misc]
