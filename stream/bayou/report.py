@@ -37,7 +37,7 @@ _COUNTS = 2_000_000
 """What ranking may read, beyond two classes: features × classes, and a field's values × classes."""
 
 
-class _Ranked(NamedTuple):
+class Ranked(NamedTuple):
     name: Hashable
     kind: str
     bits: float
@@ -49,19 +49,23 @@ class _Ranked(NamedTuple):
 def describe(model: BayesianNB, settings: Settings, features: int = FEATURES) -> Report:
     """A model on its own, with its most telling features first."""
     counts, notes = model.class_counts, advise(model)
-    ranked = _rank(model)
+    ranked = rank(model)
     return {
         "type": type(model).__name__,
         "classes": {spell(label): counts[label] for label in sorted(counts, key=lambda each: -counts[each])},
         "settings": settings.plain(),
         "feature_count": len(ranked),
-        "features": [_feature(model, each, len(ranked)) for each in ranked[:features]],
+        "features": [feature(model, each, len(ranked)) for each in ranked[:features]],
         "advice": [note._asdict() for note in notes[:NOTES]],
     }
 
 
 def describe_live(name: str, status: Status, lag: int | None, features: int = FEATURES) -> Report:
-    """A model in a log: `describe`, and how the learners have fared."""
+    return standing(name, status, lag) | describe(status.model, status.settings, features)
+
+
+def standing(name: str, status: Status, lag: int | None) -> Report:
+    """How a live model's learners have fared. Unlike `describe`, it is quick at any size."""
     return {
         "model": name,
         "topic": status.topic,
@@ -77,7 +81,6 @@ def describe_live(name: str, status: Status, lag: int | None, features: int = FE
             for gap in status.gaps
         ],
         "quality": {"overall": metrics(status.quality.overall), "recent": metrics(status.quality.recent)},
-        **describe(status.model, status.settings, features),
     }
 
 
@@ -122,7 +125,8 @@ def _commonest(model: BayesianNB, affordable: int) -> list[Any]:
     return heapq.nlargest(max(2, min(CLASSES, affordable)), counts, key=counts.__getitem__)
 
 
-def _rank(model: BayesianNB) -> list[_Ranked]:
+def rank(model: BayesianNB) -> list[Ranked]:
+    """Each feature as it is scored, by the bits that it alone tells about an event's label."""
     choices = choose(model)
     unused = {CODES: NUMERIC_KINDS, NUMBERS: ("categorical",)}
     features = [
@@ -140,7 +144,7 @@ def _rank(model: BayesianNB) -> list[_Ranked]:
     if numeric := [each for each in features if each[1] not in ("categorical", "text")]:
         moments = np.array([[_moments(model, *each, label) for label in labels] for each in numeric])
         bits = information.of_numbers(moments) * moments[..., 0].sum(axis=1)
-        ranked += [_Ranked(*each, total) for each, total in zip(numeric, bits.tolist(), strict=True)]
+        ranked += [Ranked(*each, total) for each, total in zip(numeric, bits.tolist(), strict=True)]
     ranked = [each._replace(bits=max(0.0, min(each.bits / events, most))) for each in ranked]
     return sorted(ranked, key=lambda each: (-each.bits, str(each.name)))
 
@@ -150,7 +154,7 @@ def _moments(model: BayesianNB, name: Hashable, kind: str, label: Any) -> tuple[
     return found.n, found.mean, found.variance, found.zeros if kind in ("bernoulli", "hurdle") else 0.0
 
 
-def _rank_values(model: BayesianNB, name: Hashable, kind: str, labels: list[Any]) -> _Ranked:
+def _rank_values(model: BayesianNB, name: Hashable, kind: str, labels: list[Any]) -> Ranked:
     pooled = model.statistics(name, kind=kind)
     values = list(pooled.counts)
     labels = labels[: max(2, _COUNTS // max(1, len(values)))]
@@ -161,10 +165,11 @@ def _rank_values(model: BayesianNB, name: Hashable, kind: str, labels: list[Any]
         label: {values[at]: float(counts[row, at]) for at in best[row] if bits[row, at] > 0}
         for row, label in enumerate(labels)
     }
-    return _Ranked(name, kind, float(bits.sum() * counts.sum()), telling, counts.sum(axis=1).tolist())
+    return Ranked(name, kind, float(bits.sum() * counts.sum()), telling, counts.sum(axis=1).tolist())
 
 
-def _feature(model: BayesianNB, ranked: _Ranked, features: int) -> Report:
+def feature(model: BayesianNB, ranked: Ranked, features: int) -> Report:
+    """The prior and each class's posterior, for one of this many features."""
     name, kind, bits, telling, totals = ranked
     prior = model.prior(name, kind=kind)
     if telling is None:

@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import typer
 
@@ -25,7 +25,7 @@ from bayou_core.errors import BadSetting, BayouError
 
 logger = logging.getLogger(__name__)
 
-Command: TypeAlias = Callable[..., None]
+Command = Callable[..., object]
 
 COMMANDS: dict[str, dict[str, Command]] = {
     "Try it": {"demo": demo, "evaluate": evaluate},
@@ -62,20 +62,25 @@ def _bayou(
     """
 
 
-def build() -> typer.Typer:
+def build() -> Any:
     app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["--help", "-h"]})
     app.callback(**_help(_bayou))(_bayou)
     for panel, commands in COMMANDS.items():
         for name, command in commands.items():
             app.command(name, rich_help_panel=panel, **_help(command))(_with_groups(command))
-    return app
+    root: Any = typer.main.get_command(app)
+    for each in (root, *root.commands.values()):
+        for parameter in each.get_params(typer.Context(each, **app.info.context_settings or {})):
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = " "  # typer shows <bool>, as if a value had to follow
+    return root
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
     try:
         with signals.interruptible():
-            command = typer.main.get_command(build())
+            command = build()
             with command.make_context("bayou", list(arguments or ["--help"])) as context:
                 command.invoke(context)
             sys.stdout.flush()

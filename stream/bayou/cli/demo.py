@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Event = tuple[dict[str, Any], Hashable]
 
 MODELS = {"BayesianNB": Settings(), "AdaptiveNB": Settings(adaptive=True)}
-STAGES = (0, 10, 20, 50, 150, 500, 1810)
+STAGES = (0, 10, 30, 100, 300, 1000, 1810)
 """The models are tested after this many events, on those after the last, which are never sent."""
 DEMO_RATE, FEED_RATE = 800, 200
 """Events a second: slow enough to watch."""
