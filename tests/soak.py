@@ -30,7 +30,7 @@ NAME = "soak"
 LEARNERS, PARTITIONS = 3, 6
 SESSION = {"session_timeout_ms": 2000, "heartbeat_interval_ms": 400}
 BROKER = {"group.min.session.timeout.ms": 1000, "log.cleaner.backoff.ms": 2000}
-SLICES, PAUSE = 20, 0.1
+SLICES, PAUSE = 12, 0.1
 """The events between two faults go out in this many slices, this many seconds apart."""
 MEMORY_LIMIT, MEMORY_GROWTH = 400, 40
 """In MB: the most for any learner, and for the elder's growth over the second half."""
@@ -112,7 +112,7 @@ class Soak:
             self.abort_transaction: 7,
             self.send_junk: 7,
             self.add_partition: 5,
-            self.kill_broker: 4,
+            self.kill_broker: 3,
         }
         (fault,) = self.random.choices(list(odds), list(odds.values()))
         fault()

@@ -5,12 +5,12 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from bayou.log import open_log
-from bayou.log.protocol import DeliveryFailed, LogUnavailable
+from bayou.log.protocol import DeliveryFailed, Log, LogUnavailable
 from bayou.plan import Plan, Seed
 from bayou.progress import Progress
 from bayou.settings import Settings
@@ -22,7 +22,7 @@ from bayou_core.model import BayesianNB
 logger = logging.getLogger(__name__)
 
 _POLL = 0.25
-_TRICKLE, _LINGER = 1000, 0.02
+_TRICKLE, _LINGER = 1000, 0.01
 """After a poll of fewer records than this, wait a moment: a batch costs nearly the same at any size."""
 _REPORT = 0.2
 _PATIENCE = 120.0
@@ -56,6 +56,7 @@ class Learner:
         self._stopping = False
         self._started = threading.Event()
         self._thread: threading.Thread | None = None
+        self._running = threading.RLock()
         self._samples: deque[tuple[float, int]] = deque(maxlen=10)
         self.progress = Progress()
         """Replaced a few times a second, for any thread to read."""
@@ -71,21 +72,22 @@ class Learner:
 
         A log that is out of reach is an error at the start, and is waited for later on.
         """
-        log = open_log(self._brokers, options=self._options)
-        try:
+        with self._running, self._connected() as log:
             worker = Worker(log, self._plan, time.time)
             self._loop(worker, until_caught_up)
             if not self.outage:
                 worker.finish()
                 self._report(worker)
-        finally:
-            with suppress(DeliveryFailed):  # all that matters was flushed, or will be read again
-                log.close()
         return self.progress
 
     def stop(self) -> None:
-        """Have `run` publish what it has learned and return. Safe from any thread, or a signal handler."""
+        """Have `run` publish what it has learned, leave the group and return.
+
+        From another thread, this waits for all that. From a signal handler on its own, it returns at once.
+        """
         self._stopping = True
+        with self._running:
+            pass
 
     def __enter__(self) -> Self:
         self._thread = threading.Thread(target=self._background, name="bayou-learner", daemon=True)
@@ -102,6 +104,15 @@ class Learner:
         if self.error:
             raise self.error
 
+    @contextmanager
+    def _connected(self) -> Iterator[Log]:
+        log = open_log(self._brokers, options=self._options)
+        try:
+            yield log
+        finally:
+            with suppress(DeliveryFailed):  # all that matters was flushed, or will be read again
+                log.close()
+
     def _background(self) -> None:
         try:
             self.run()
@@ -116,7 +127,6 @@ class Learner:
         ends = worker.ends()
         self._samples.clear()
         self._report(worker)
-        self._started.set()
         stuck_at, stuck_since = None, 0.0
         while not self._stopping:
             try:
@@ -129,6 +139,7 @@ class Learner:
                 if until_caught_up and time.monotonic() > stuck_since + _PATIENCE:
                     raise
                 self._wait_out(worker, error)
+            self._started.set()
 
     def _step(self, worker: Worker) -> None:
         read = worker.step(_POLL)

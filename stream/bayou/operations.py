@@ -6,11 +6,9 @@ import time
 from bayou import rejects
 from bayou.follower import Follower
 from bayou.log.protocol import Log
-from bayou.plan import successor
+from bayou.plan import origin
 from bayou.publisher import Publisher
-from bayou.quality import Quality
 from bayou.settings import Settings
-from bayou.snapshot import ORIGIN, Header, Snapshot
 from bayou.status import Status
 from bayou_core import storage
 
@@ -47,10 +45,9 @@ def reset(log: Log, model: str) -> None:
         raise newer
     if follower.topic is None:
         raise follower.absence()
-    vacant = successor(follower.replica.generation, {}, Settings())
-    header = Header(generation=vacant, shard=ORIGIN, shards=0, written=time.time())
     publisher = Publisher(log, model)
-    publisher.snapshot(Snapshot(header, Settings().new_model(), Quality()))
+    # A generation with no topics. It has a number of its own, so the learners that answer never race with it.
+    publisher.snapshot(origin(follower.replica.next_generation, {}, Settings(), None, time.time()))
     publisher.flush()
 
 

@@ -39,10 +39,10 @@ class Seed:
             raise BadSetting(f"cannot read the model file {source}: {error.strerror}") from None
         model, extra = storage.loads(data)
         exported = extra if isinstance(extra, dict) else {}
-        settings = Settings(spec=model.spec, adaptive=type(model) is not BayesianNB)
+        settings = Settings(spec=model.spec, adaptive=type(model).__name__ == "AdaptiveNB")
         return cls(
             model,
-            digest(storage.dumps(model)),
+            digest(data),
             exported.get("events", round(sum(model.class_counts.values()))),
             Settings.from_plain(exported["settings"]) if "settings" in exported else settings,
         )
@@ -68,19 +68,19 @@ class Plan:
             ours = Settings(spec=settings.spec, adaptive=settings.adaptive)
             if differences := ours.differences(Settings(spec=theirs.spec, adaptive=theirs.adaptive)):
                 raise BadSetting(f"the settings differ from the seed model's: {'; '.join(differences)}")
+            if (kind := type(self.seed.model)) is not type(settings.new_model()):
+                raise BadSetting(
+                    f"a learner starts from a BayesianNB or an AdaptiveNB, not a {kind.__name__}"
+                )
 
     @property
     def fresh_settings(self) -> Settings:
         return self.settings or (self.seed.settings if self.seed else Settings())
 
-    def origin(self, log: Log, previous: Generation | None, now: float) -> Snapshot:
-        """The snapshot that opens a new generation."""
-        settings, seed = self.fresh_settings, self.seed
+    def opening(self, log: Log, number: int, now: float) -> Snapshot:
+        settings = self.fresh_settings
         topics = {name: topic_id(log, name) for name in (self.topic, settings.labels_topic) if name}
-        generation = successor(previous, topics, settings, seed.digest if seed else None)
-        counts = {"seeded": seed.events} if seed else {}
-        header = Header(generation=generation, shard=ORIGIN, shards=0, counts=counts, written=now)
-        return Snapshot(header, seed.model if seed else settings.new_model(), Quality())
+        return origin(number, topics, settings, self.seed, now)
 
     def check(self, generation: Generation) -> Settings:
         """The generation's settings, if this plan may go on with it."""
@@ -110,12 +110,16 @@ class Plan:
         return f"start it again with `bayou reset --model {self.model}`"
 
 
-def successor(
-    previous: Generation | None, topics: dict[str, str], settings: Settings, seed: str | None = None
-) -> Generation:
-    # A reset takes a number of its own, so that it and the learners that answer it never race.
-    number = previous.number + 1 if previous else 1
-    return Generation(number, uuid.uuid4().hex[:12], topics, settings.plain(), seed)
+def origin(
+    number: int, topics: dict[str, str], settings: Settings, seed: Seed | None, now: float
+) -> Snapshot:
+    """The snapshot that opens a generation."""
+    generation = Generation(
+        number, uuid.uuid4().hex[:12], topics, settings.plain(), seed.digest if seed else None
+    )
+    counts = {"seeded": seed.events} if seed else {}
+    header = Header(generation=generation, shard=ORIGIN, shards=0, counts=counts, written=now)
+    return Snapshot(header, seed.model if seed else settings.new_model(), Quality())
 
 
 def topic_id(log: Log, name: str) -> str:

@@ -1,8 +1,9 @@
 """How a learner is getting on, and what is likely wrong when it learns next to nothing."""
 
 import logging
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -14,7 +15,9 @@ logger = logging.getLogger(__name__)
 
 WINDOW = 200
 """Records to see before judging."""
-NEARLY_ALL = 0.9
+FEW = 0.05
+REPEAT = 600.0
+"""Seconds before a warning is given again."""
 
 
 @dataclass(frozen=True)
@@ -51,19 +54,19 @@ class Progress:
 
 
 class Hints:
-    """Watches the outcomes of records, and warns once each time that they turn bad."""
+    """Watches the outcomes of records, and warns when nearly all of them come to nothing."""
 
-    def __init__(self, model: str, label: str) -> None:
+    def __init__(self, model: str, label: str, clock: Callable[[], float]) -> None:
         self.hint: str | None = None
-        self._model = model
-        self._label = label
+        self._model, self._label, self._clock = model, label, clock
         self._window: Counter[str] = Counter()
-        self._learned = 0
+        self._judged = False
+        self._warned: dict[str, float] = {}
         self._fault: BadEvent | None = None
         self._sample: bytes | None = None
 
     def note(self, outcomes: Counter[str], fault: BadEvent | None, sample: bytes | None) -> None:
-        self._window.update(outcomes)
+        self._window.update({key: outcomes[key] for key in ("learned", "rejected", "unlabelled")})
         self._fault = fault or self._fault
         self._sample = sample or self._sample
         if self._window.total() >= WINDOW:
@@ -71,29 +74,27 @@ class Hints:
 
     def finish(self) -> None:
         """Judge a run that was shorter than one window."""
-        if not self._learned and self._window:
+        if not self._judged and self._window.total():
             self._judge()
 
     def _judge(self) -> None:
-        window, self._window = self._window, Counter()
-        self._learned += window["learned"]
-        seen = window["learned"] + window["rejected"] + window["unlabelled"]
-        hint = None
-        if self._fault and window["rejected"] > NEARLY_ALL * seen:
-            hint = (
-                f"{window['rejected']:,} of the last {seen:,} records were rejected, such as: {self._fault}. "
-                f"`bayou rejects --model {self._model}` lists them"
-            )
-        # Events that were only scored are unlabelled by design, so a few labels are enough to show the field.
-        elif window["unlabelled"] > NEARLY_ALL * seen and not self._learned:
-            hint = (
-                f"{window['unlabelled']:,} of the last {seen:,} records have no label in the field "
-                f"{brief(self._label)}, so nothing is learned{self._fields()}. If it is elsewhere, "
-                f"run `bayou reset --model {self._model}` and name that field with --label"
-            )
-        if hint and not self.hint:
-            logger.warning("%s", hint)
-        self.hint = hint
+        window, self._window, self._judged = self._window, Counter(), True
+        if window["learned"] >= FEW * window.total():
+            self.hint = None
+            return
+        outcome = "rejected" if window["rejected"] >= window["unlabelled"] else "unlabelled"
+        self.hint = f"{window[outcome]:,} of the last {window.total():,} records {self._explain(outcome)}"
+        if self._clock() >= self._warned.get(outcome, -math.inf) + REPEAT:
+            self._warned[outcome] = self._clock()
+            logger.warning("%s", self.hint)
+
+    def _explain(self, outcome: str) -> str:
+        if outcome == "rejected":
+            return f"were rejected, such as: {self._fault}. `bayou rejects --model {self._model}` lists them"
+        return (
+            f"are unlabelled, with nothing in the field {brief(self._label)}{self._fields()}. If their label "
+            f"is elsewhere, run `bayou reset --model {self._model}` and name its field with --label"
+        )
 
     def _fields(self) -> str:
         try:

@@ -7,20 +7,23 @@ from bayou.log.protocol import Log, Records
 from bayou.snapshot import Snapshot, model_topic
 from bayou_core.errors import BadEvent
 
-INTERVAL = 0.1
-"""Seconds between a shard's snapshots while they are small, which is most of a label's way to a scorer."""
-SMALL = 100_000
+INTERVAL = 0.05
+"""The least time between a learner's commits, in seconds."""
+PER_SHARD = 0.001
+"""Added to that for each shard, since every scorer must decode each of them."""
 BUDGET = 2_000_000
-"""Bytes a second that one learner may spend on what its snapshots hold beyond `SMALL`."""
+"""Bytes a second: for each shard up to `SMALL` bytes a snapshot, and beyond that for a learner's together."""
+SMALL = 100_000
 
 
 def interval(size: int, shards: int) -> float:
-    """How long a shard waits after a snapshot of `size` bytes, when `shards` share the budget.
+    """How long one of a learner's `shards` waits after a snapshot of `size` bytes.
 
-    >>> interval(50_000, 6), interval(64_100_000, 1)
-    (0.1, 32.1)
+    >>> [round(interval(size, 2), 2) for size in (10_000, 100_000, 64_000_000)]
+    [0.06, 0.1, 64.0]
     """
-    return INTERVAL + max(0, size - SMALL) * shards / BUDGET
+    charged = min(size, SMALL) + max(0, size - SMALL) * shards
+    return INTERVAL + PER_SHARD * shards + charged / BUDGET
 
 
 class Publisher:

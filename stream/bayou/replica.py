@@ -97,6 +97,11 @@ class Replica:
         return self._generations[max(self._generations)].generation if self._generations else None
 
     @property
+    def next_generation(self) -> int:
+        """A number that no reader has met, even if all that is left of a generation is damaged."""
+        return 1 + max([0, *self._generations, *(name.generation for name in self._held)])
+
+    @property
     def whole(self) -> Sequence[Snapshot]:
         """The parts of the last whole model, if there has been one."""
         return self._whole

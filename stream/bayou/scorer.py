@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 _POLL = 0.1
 _RECHECK = 5.0
 """Seconds of silence after which the log is asked whether it, and the model topic, are still there."""
-_RETRY = 0.5
+_RETRY = 0.25
 _REST = 3
 """After each swap the thread rests this many times as long as it worked, leaving the GIL to callers."""
 
@@ -169,7 +169,7 @@ class Scorer:
                     self._swap(follower)
                     self._answer(ticket, None)
                     heard, pause = time.monotonic(), min(_REST * (time.thread_time() - began), 1.0)
-                    pause = pause if follower.topic else _POLL
+                    pause = pause if follower.topic else _RETRY
                 except Exception as error:  # whatever it is, callers keep the last model, and we try again
                     self._answer(ticket, error)
                     heard, pause = 0.0, _RETRY

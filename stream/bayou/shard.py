@@ -32,6 +32,11 @@ class Shard:
         self.counts = Counter(header.counts)
         self.offsets = {position.partition: position.offset for position in header.positions}
 
+    @property
+    def revision(self) -> int:
+        """Changes when the statistics do, which unlabelled and rejected records leave alone."""
+        return self._model.revision
+
     def include(self, partition: Partition, start: int) -> None:
         """Fold this partition too, from `start`, unless the shard has it already."""
         if partition not in self.offsets:

@@ -52,7 +52,7 @@ class Status:
 
     @property
     def age(self) -> float:
-        """Seconds since the model last changed."""
+        """Seconds since the newest part was published. It grows on a quiet stream too."""
         return max(0.0, time.time() - self.written)
 
     @cached_property

@@ -30,6 +30,7 @@ YOUNG = range(32, 32_768)
 """A model this small is published whenever it doubles, so that a short backlog gets scored too."""
 CELLS = 2_000_000
 """Bounds rows × classes, and so the memory that scoring a batch takes."""
+_REST = 5.0
 
 
 class GapInLog(BayouError):
@@ -43,6 +44,7 @@ class _Held:
     """The rank of its last snapshot, if it has one."""
     since: float = -math.inf
     size: int = 0
+    revision: int | None = None
 
 
 class Worker:
@@ -54,6 +56,8 @@ class Worker:
         self._publisher = Publisher(log, plan.model)
         self._follower = Follower(log, plan.model)
         self._enter()
+        self._reader = Reader(self._plan.fresh_settings)
+        self._hints = Hints(plan.model, self._reader.settings.label, clock)
         self._member: Member | None = None
         self._assigned: frozenset[Partition] | None = None
         self._held: dict[int, _Held] = {}
@@ -72,9 +76,8 @@ class Worker:
         """Read, learn, and publish what is due. Returns how many records were read."""
         if self._member is None:
             self._member = self._join()
-        waiting = any(held.published != held.shard.rank for held in self._held.values())
         try:
-            batches = self._member.poll(min(timeout, publisher.INTERVAL / 4) if waiting else timeout)
+            batches = self._member.poll(min(timeout, publisher.INTERVAL / 2) if self._moved() else timeout)
         except OffsetOutOfRange as error:
             self._bridge(error.partition)
             return 0
@@ -84,17 +87,21 @@ class Worker:
         if not self.restored:
             self._restore()  # it seeks every partition, so the batches will come again
             return 0
-        for records in batches:
-            self._learn(records)
-        self._commit([held for held in self._held.values() if self._due(held)])
-        self._follow()
-        if self._clock() >= self._surveyed + SURVEY:
-            self._survey()
-        return sum(map(len, batches))
+        read = self.read
+        while batches:  # Emptied as we go: the client's timeouts keep this frame until a full collection.
+            self._learn(batches.pop(0))
+        due = self._due(self._clock())
+        self._commit(due)
+        # These wait for the log, so they are kept out of the way of a commit that is near.
+        if due or not self._due(self._clock() + 2 * publisher.INTERVAL):
+            self._follow()
+            if not 0 <= self._clock() - self._surveyed < SURVEY:
+                self._survey()
+        return self.read - read
 
     def commit(self) -> None:
         """Publish every shard that has moved, whatever the budget."""
-        self._commit([held for held in self._held.values() if held.published != held.shard.rank])
+        self._commit(self._moved())
 
     def forget(self) -> None:
         self._held, self._routes, self.restored = {}, {}, False
@@ -167,7 +174,8 @@ class Worker:
             generation = self._follower.replica.generation
             if generation and generation.topics:
                 break
-            self._publisher.snapshot(self._plan.origin(self._log, generation, self._clock()))
+            number = self._follower.replica.next_generation
+            self._publisher.snapshot(self._plan.opening(self._log, number, self._clock()))
             self._publisher.flush()
             self._follower.catch_up()
         settings = self._plan.check(generation)
@@ -176,8 +184,6 @@ class Worker:
             raise ModelConflict(f"the seed of the model {self._plan.model!r} is damaged: {self._plan.remedy}")
         self._plan = dataclasses.replace(self._plan, settings=settings)
         self._generation: Generation = generation
-        self._reader = Reader(settings)
-        self._hints = Hints(self._plan.model, settings.label)
 
     def _restore(self) -> None:
         """Go on from the best snapshot of each assigned shard, or from the log's start."""
@@ -270,15 +276,20 @@ class Worker:
             if (start := rows.stop) == len(records):
                 return
 
-    def _due(self, held: _Held) -> bool:
-        shard, now = held.shard, self._clock()
-        # Shards are published together, at most once in an interval.
-        if held.published == shard.rank or 0 <= now - self._committed < publisher.INTERVAL:
-            return False
-        wait = publisher.interval(held.size, len(self._held))
-        if sum(self._bounds[key].end - offset for key, offset in shard.offsets.items()) > BACKLOG:
-            wait = max(wait, SURVEY)
-        return not 0 <= now - held.since < wait
+    def _moved(self) -> list[_Held]:
+        return [held for held in self._held.values() if held.published != held.shard.rank]
+
+    def _due(self, now: float) -> list[_Held]:
+        """The shards that the budget lets publish. A clock that was set back holds none up."""
+
+        def wait(held: _Held) -> float:
+            lag = sum(self._bounds[key].end - offset for key, offset in held.shard.offsets.items())
+            urgent = lag <= BACKLOG and held.shard.revision != held.revision
+            return max(publisher.interval(held.size, len(self._held)), 0 if urgent else SURVEY)
+
+        if 0 <= now - self._committed < publisher.interval(0, len(self._held)):
+            return []
+        return [held for held in self._moved() if not 0 <= now - held.since < wait(held)]
 
     def _commit(self, due: list[_Held]) -> None:
         if not due:
@@ -294,7 +305,8 @@ class Worker:
         self._publisher.flush()
         # 4. Only now may the log let go of the events. `_tidy` drops the old snapshots once it reads the new.
         for held, size in zip(due, sizes, strict=True):
-            held.published, held.since, held.size = held.shard.rank, now, size
+            held.published, held.revision = held.shard.rank, held.shard.revision
+            held.since, held.size = now, size
             self._unacknowledged |= {key: held.shard.resume(key) for key in held.shard.offsets}
 
     def _acknowledge(self) -> None:
@@ -320,7 +332,7 @@ class Worker:
     def _follow(self) -> None:
         while self._follower.poll(0):
             pass
-        if (began := self._clock()) < self._rested:
+        if 0 < self._rested - (began := self._clock()) <= _REST:
             return
         self._follower.settle()
         if self._outdated():
@@ -329,7 +341,7 @@ class Worker:
         self._tidy()
         self._refresh()
         # However many shards there are, merging them takes a twentieth of the time.
-        self._rested = began + min(20 * (self._clock() - began), 5.0)
+        self._rested = began + min(20 * (self._clock() - began), _REST)
 
     def _outdated(self) -> bool:
         """Whether the model was reset, or another learner has taken one of these shards further."""

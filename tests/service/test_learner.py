@@ -13,13 +13,14 @@ from bayou import operations, rejects
 from bayou.follower import NoModel
 from bayou.learner import Learner
 from bayou.log import open_log
-from bayou.log.protocol import MissingTopic, Partition
+from bayou.log.protocol import GroupBusy, MissingTopic, Partition
 from bayou.plan import ModelConflict
 from bayou.settings import Settings
 from bayou.snapshot import model_topic
 from bayou_core import limits, storage
 from bayou_core.errors import BadSetting
 from bayou_core.model import BayesianNB
+from bayou_core.naive_bayes import GaussianNB
 from bayou_core.spec import Spec
 from tests.service.kit import (
     assert_learned,
@@ -53,7 +54,8 @@ def test_stopping_publishes_what_the_budget_held_back(log, name, learner, monkey
     with learner() as running:
         wait_for(lambda: running.progress.events == 300)
         assert operations.read_status(log, name).events < 300
-    assert operations.read_status(log, name).events == 300
+        running.stop()
+        assert operations.read_status(log, name).events == 300
 
 
 def test_an_idle_learner_writes_nothing(log, name, learner):
@@ -134,6 +136,13 @@ def test_other_settings_or_another_topic_are_refused_by_name(log, name, learner,
     assert operations.read_status(log, name).classes == {1: 2}
 
 
+def test_a_second_learner_on_the_embedded_log_is_refused_at_once(name):
+    with closing(open_log()) as log:
+        log.ensure_topic(name)
+    with Learner(name, name), pytest.raises(GroupBusy):
+        Learner(name, name).__enter__()
+
+
 def test_a_missing_topic_is_an_error_that_leaves_nothing_behind(log, name, learner):
     with pytest.raises(MissingTopic, match=name):
         learner().run()
@@ -150,6 +159,8 @@ def test_wrong_calls_are_refused_before_any_connection(tmp_path):
         Learner("events", "my model")
     with pytest.raises(BadSetting, match="class_prior"):
         Learner("events", "m", settings=Settings(), seed=BayesianNB(class_prior=2))
+    with pytest.raises(BadSetting, match="GaussianNB"):
+        Learner("events", "m", seed=GaussianNB())
     with pytest.raises(BadSetting, match=r"absent\.bayou"):
         Learner("events", "m", seed=tmp_path / "absent.bayou")
 

@@ -89,6 +89,16 @@ def test_a_model_that_lacks_a_partition_is_not_served(log, name, brokers, learne
         assert scorer.refresh() is None
 
 
+def test_a_scorer_outlives_the_loss_of_every_snapshot_and_follows_the_relearned_model(scorer, name):
+    with closing(open_log()) as log:
+        for key in live_records(log, topic := snapshot.model_topic(name)):
+            send(log, topic, [b"junk"], key=key)
+        assert scorer.wait().events == len(EVENTS)
+        send(log, name, EVENTS[:10])
+    Learner(name, name).run(until_caught_up=True)
+    assert scorer.wait().events == len(EVENTS) + 10
+
+
 def test_threads_score_with_one_whole_version_or_the_next_while_it_is_swapped(name):
     events, x, done = stream(400), QUERIES[0], threading.Event()
     model, versions = oracle([]), {0: {}}
