@@ -1,0 +1,1 @@
+"""Bayou and its peers side by side on the same work: `python -m benchmarks`."""
