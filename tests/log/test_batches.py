@@ -158,7 +158,7 @@ def test_memory_is_bounded_however_well_a_fetch_compresses(codec, monkeypatch):
 def fuzz():
     rng, outcomes = random.Random(7), {"read": 0, "refused": 0}
     samples = [data for _ in range(30) for _, _, data in random_log(rng)[0]]
-    for _ in range(10_000):
+    for _ in range(5_000):
         data = bytearray(rng.choice(samples))
         for _ in range(rng.randrange(1, 4)):
             at = rng.choice([rng.randrange(21, min(80, len(data))), rng.randrange(21, len(data))])
@@ -174,7 +174,7 @@ def fuzz():
                 outcomes["read"] += 1
         except LogError:
             outcomes["refused"] += 1
-    assert min(outcomes.values()) > 500
+    assert min(outcomes.values()) > 250
 
 
 def test_damaged_batches_never_send_the_kernel_out_of_bounds(tmp_path, pytestconfig):

@@ -1,8 +1,6 @@
 """Connections that give up in time and say why. Left alone, kafka-python reports only a timeout."""
 
 import re
-import socket
-import ssl
 import time
 from collections import Counter
 from functools import partial
@@ -13,11 +11,11 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
+from bayou.log.kafka import wire
 from bayou.log.kafka.config import Config
 from bayou.log.protocol import LogError, LogUnavailable
 from bayou_core.errors import BadSetting, BayouError
 
-RECEIVE_BYTES = 64 << 10
 ATTEMPTS = 5
 """Attempts on each bootstrap address before giving up, which takes about a second."""
 
@@ -114,6 +112,7 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
             self._attempts[node_id] += 1
             note = partial(self._note, self.cluster.broker_metadata(node_id))
             connection.init_future.add_callback(note)
+            connection.init_future.add_callback(lambda _: wire.decode_in_place(connection.parser))
             connection.close_future.add_errback(note)
         return connection
 
@@ -121,7 +120,7 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         # The TLS handshake has no timeout of its own.
         building = self.call_soon(super()._build_transport, node, timeout_at)
         transport = await self.wait_for(building, 1000 * (timeout_at - time.monotonic()))
-        transport._sock_recv = partial(_receive, transport._sock)
+        wire.widen_reads(transport)
         return transport
 
     def _note(self, node: Any, outcome: object) -> None:
@@ -130,19 +129,6 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
             self._trouble = _diagnose(outcome, f"{node.host}:{node.port}", advertised, self.config)
         else:
             self._trouble = None
-
-
-def _receive(sock: socket.socket) -> tuple[bytes, Exception | None]:
-    """The client reads 4 kB at a time, and drops what arrives along with a close: why a login failed."""
-    pieces, cause = [], "the broker closed the connection"
-    try:
-        while piece := sock.recv(RECEIVE_BYTES):
-            pieces.append(piece)
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-        return b"".join(pieces), None
-    except OSError as error:
-        cause = str(error)
-    return b"".join(pieces), None if pieces else errors.KafkaConnectionError(cause)
 
 
 def transient(error: BaseException) -> bool:
