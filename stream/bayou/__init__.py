@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from bayou.producer import Producer
     from bayou.scorer import Scorer
     from bayou.settings import Settings
+    from bayou_core.adaptive import AdaptiveNB
     from bayou_core.model import BayesianNB
     from bayou_core.storage import load
 
 __all__ = [
+    "AdaptiveNB",
     "BadEvent",
     "BadModelFile",
     "BadSetting",
@@ -36,6 +38,7 @@ __all__ = [
 
 # Imported on first use, so that `bayou --help` waits for neither numba nor Kafka.
 _HOMES = {
+    "AdaptiveNB": "bayou_core.adaptive",
     "BayesianNB": "bayou_core.model",
     "Learner": "bayou.learner",
     "Producer": "bayou.producer",
