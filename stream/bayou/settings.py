@@ -149,15 +149,16 @@ class Settings:
         _check_keys(changes, [*_TABLES["model"], *_TABLES["events"]], "the settings")
         given = {key: value for key, value in changes.items() if value is not None}
         for key, parse, current in (
-            ("kinds", parse_kind, self.spec.kinds),
+            ("kinds", _keyword, self.spec.kinds),
             ("priors", parse_prior, self.spec.priors),
             ("ranges", parse_range, self.ranges),
         ):
             given[key] = {**current, **_each(parse, given.get(key, {}), key)}
         ignore = given.get("ignore", ())
         given["ignore"] = (*self.ignore, *(ignore if isinstance(ignore, list | tuple) else [ignore]))
-        if "half_life" in given:
-            given["half_life"] = parse_half_life(given["half_life"])
+        for key, read in (("half_life", parse_half_life), ("inference", _keyword)):
+            if key in given:
+                given[key] = read(given[key])
         spec = dataclasses.replace(self.spec, **{key: given.pop(key) for key in _SPEC_KEYS if key in given})
         return dataclasses.replace(self, spec=spec, **given)
 
@@ -212,10 +213,6 @@ def parse_assignments(texts: Iterable[str]) -> dict[str, str]:
             raise BadSetting(f"expected FIELD=VALUE, such as message=text or age=0:120, not {brief(text)}")
         found[match[1].strip()] = match[2].strip()
     return found
-
-
-def parse_kind(kind: object) -> str:
-    return str(kind).strip().lower()
 
 
 def parse_prior(prior: object) -> Prior:
@@ -308,6 +305,10 @@ def _each(parse: Callable[[Any], T], table: object, setting: str) -> dict[str, T
         except BadSetting as error:
             raise BadSetting(f"{setting} of {brief(name)}: {error}") from None
     return parsed
+
+
+def _keyword(word: object) -> str:
+    return str(word).strip().lower()
 
 
 def _with_spelled_values(prior: Prior) -> Prior:

@@ -143,6 +143,14 @@ def test_bad_rows_have_their_lines_and_spoil_no_others(read):
     }
 
 
+def test_one_very_wide_row_is_not_taken_for_the_table(read):
+    assert column(read("x,y,label\n1,2,a\n" + "1," * 500 + "\n3,4,a\n")) == [
+        1,
+        "has 501 cells, but the header has 3",
+        3,
+    ]
+
+
 def test_bad_json_has_its_line(read):
     rows = read(b'{"x": 1}\n\n{"x": \n{"x": "\xff"}\n{"x": 2}', "events.jsonl")
     assert (list(rows), column(rows)[::3]) == ([1, 3, 4, 5], [1, 2])

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from bayou.events.limits import RECORD_BYTES, TOO_LARGE
+from bayou.events.limits import RECORD_BYTES, TEXT_CHARACTERS, TOO_LARGE
 from bayou.files.header import Header
 from bayou.files.source import Source
 
@@ -109,7 +109,7 @@ def _by_csv(header: Header, lines: list[str], line: int, *, final: bool) -> tupl
                 if not isinstance(_fitted(header, cells), str):
                     row, used = cells, reader.line_num
             except csv.Error as error:
-                if "end of data" in str(error) and not final and sum(map(len, lines[at:])) <= RECORD_BYTES:
+                if "end of data" in str(error) and not final and sum(map(len, lines[at:])) <= TEXT_CHARACTERS:
                     break
             tried = at + reader.line_num - 1
         rows.append((line + at, row))

@@ -143,7 +143,8 @@ def _is_json_lines(opening: str, suffix: str) -> bool:
     first, second, *_ = [*(line.strip() for line in opening.splitlines() if line.strip()), "", ""]
     if first.startswith("["):
         return suffix in (".jsonl", ".ndjson") and second.startswith("{") and first.endswith("]")
-    return not (first.startswith("{") and not first.endswith("}") and second.startswith('"'))
+    goes_on = second.startswith('"') or (first.endswith("[") and suffix == ".json")
+    return not (first.startswith("{") and not first.endswith("}") and goes_on)
 
 
 def _json_faults(records: list[bytes]) -> dict[int, BadEvent]:

@@ -65,8 +65,11 @@ def _rows(lines: list[str], separator: str) -> list[_Row]:
 
 
 def _usual_width(rows: list[_Row]) -> int:
+    """The commonest, leaning to a table over the narrow rows of details above it."""
     widths = Counter(len(row.cells) for row in rows)
-    return max(widths, key=lambda width: (widths[width] * (width - 1), width), default=1)
+    return max(
+        widths, key=lambda width: (widths[width] * min(width - 1, 3), widths[width], -width), default=1
+    )
 
 
 def _fit(rows: list[_Row]) -> int:
