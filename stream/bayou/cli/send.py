@@ -62,6 +62,7 @@ def send(
                 whole = file.strict or (file.file != "-" and os.path.isfile(file.file))
                 shipment.deliver(_read_ahead(blocks) if whole else blocks, log, partitions or 1)
             source.finish(shipment.sent)
+            log.ensure_topic(topic, partitions or 1)  # even a file with no rows makes it
         except BaseException:
             say(shipment.account())
             raise
@@ -103,7 +104,6 @@ class _Shipment:
                     log.ensure_topic(self._topic, partitions)
                 with signals.postponed():
                     self._send(writer, rows)
-        log.ensure_topic(self._topic, partitions)
 
     def _send(self, writer: "Writer", rows: Rows) -> None:
         from bayou.log.protocol import DeliveryFailed
