@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from bayou import BadEvent, BayesianNB, Dirichlet
+from bayou_core.families.categorical import Categorical
 from tests.model.helpers import MIXED_KINDS, assert_same_predictions, learned, mixed, state, two_gaussians
 
 BASE = two_gaussians()
@@ -300,3 +301,20 @@ def test_predicting_before_learning():
     assert model.predict_proba_many(frame).shape == (2, 0)
     assert model.predict_many(frame).tolist() == [None, None]
     assert model.explain_one({"x": 1.0}).label is None
+
+
+@pytest.mark.parametrize("folded", [False, True])
+@pytest.mark.parametrize(("value", "text"), [(5, "5"), (-5.0, "-5"), (2.5, "2.5"), (True, "true"), (0, "0")])
+def test_a_category_and_its_spelling_are_one(value, text, folded, monkeypatch):
+    if folded:
+        monkeypatch.setattr(Categorical, "limit", 1)
+    events = [({"c": value}, "a"), ({"c": "05"}, "b"), ({"c": text}, "a")]
+    kinds = {"c": "categorical"}
+    batched, parts = BayesianNB(kinds), [learned([event], kinds=kinds) for event in events]
+    batched.learn_many([x for x, _ in events], [y for _, y in events])
+    for model in (learned(events, kinds=kinds), batched, parts[2].merge(*parts[:2])):
+        assert sorted(model.statistics("c").counts.values()) == [1, 2]
+        assert both_ways(model, {"c": value}) == both_ways(model, {"c": text})
+    fixed = learned(events[2:], priors={"c": Dirichlet({value: 1, "other": 1})})
+    fixed.unlearn_one({"c": value}, "a")
+    assert not fixed.classes

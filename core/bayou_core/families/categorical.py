@@ -1,5 +1,7 @@
 """One value out of many, such as a country: a categorical likelihood under a Dirichlet prior."""
 
+import json
+import re
 from collections.abc import Hashable
 from struct import pack
 from typing import Any
@@ -16,6 +18,7 @@ from bayou_core.spec import Spec
 from bayou_core.values import NUMBERS, key, number
 
 _CHUNK = 16_000
+_SPELLS_VALUE = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e-[0-9]+)?").fullmatch
 _PLAIN = frozenset({str, bool, int})
 
 
@@ -25,12 +28,24 @@ class Categorical(Tokens):
     buckets = limits.CATEGORY_BUCKETS
     pseudo_count = None
 
+    @staticmethod
+    def twin(token: Hashable) -> Hashable | None:
+        """5 and "5" are one category, as are True and "true": a file spells them so, and a frame does not."""
+        if isinstance(token, bool):
+            return str(token).lower()
+        if isinstance(token, int | float):
+            return str(int(token) if token % 1 == 0 else token)
+        if not isinstance(token, str) or not _SPELLS_VALUE(token):
+            return None
+        value: Hashable = json.loads(token)
+        return value if Categorical.twin(value) == token else None
+
     @classmethod
     def clean(cls, spec: Spec, name: Hashable, value: Any) -> Hashable:
         if isinstance(value, NUMBERS):
             number(value, name)
         category = key(value, "a category", name)
-        if (support := cls.support(spec, name)) and category not in support:
+        if (support := cls.support(spec, name)) and support.keys().isdisjoint((category, cls.twin(category))):
             raise BadEvent(f"{brief(value)} is not among its prior's values, {brief(list(support))}", name)
         return category
 

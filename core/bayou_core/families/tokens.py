@@ -20,6 +20,7 @@ from bayou_core.priors import Dirichlet
 from bayou_core.spec import Spec, hashable
 from bayou_core.values import plain
 
+_FLAGS = {"true": "1", "false": "0"}
 _NO_EVENTS, _NO_COUNTS = np.zeros(0, np.int32), np.zeros(0)
 
 
@@ -136,17 +137,25 @@ class Tokens(Family[Bags]):
 
     # Tokens to rows
 
-    def _key(self, token: Hashable, folded: bool) -> Hashable:
-        return _hash(_shorten(token)) % self.buckets if folded else _shorten(token)
+    @staticmethod
+    def twin(token: Hashable) -> Hashable | None:
+        """Another spelling of the same token, if there is one."""
+        return None
+
+    def _key(self, known: Vocabulary, token: Hashable) -> Hashable:
+        token = _shorten(token)
+        if known.buckets is not None:
+            return _hash(token) % self.buckets
+        return twin if (twin := self.twin(token)) in known.tokens and token not in known.tokens else token
 
     def find(self, name: Hashable, tokens: Collection[Hashable]) -> list[int]:
         if (known := self.fields.get(name)) is None:
             return [-1] * len(tokens)
         rows = list(map(known.tokens.get, tokens, repeat(-1)))
         if -1 in rows:
-            folded, get = known.buckets is not None, known.rows.get
+            get = known.rows.get
             pairs = zip(rows, tokens, strict=True)
-            return [get(self._key(token, folded), known.unseen) if row < 0 else row for row, token in pairs]
+            return [get(self._key(known, token), known.unseen) if row < 0 else row for row, token in pairs]
         return rows
 
     def admit(self, name: Hashable, tokens: Collection[Hashable], are_buckets: bool = False) -> list[int]:
@@ -160,11 +169,22 @@ class Tokens(Family[Bags]):
         if -1 not in rows and not are_buckets:
             return rows
         keys = [token if row >= 0 else _shorten(token) for row, token in zip(rows, tokens, strict=True)]
+        if known.buckets is None and not are_buckets:
+            self._unify(known, keys, rows)
         if known.buckets is None and (are_buckets or self._overflows(known, keys)):
             self._fold(known)
         if known.buckets is not None and not are_buckets:
             keys = [_hash(key) % self.buckets for key in keys]
         return self._place(known, keys)
+
+    def _unify(self, known: Vocabulary, keys: list[Hashable], rows: list[int]) -> None:
+        """Respell each new key whose twin came first."""
+        new = set()
+        for at, row in enumerate(rows):
+            if row < 0 and (twin := self.twin(keys[at])) is not None:
+                if twin in known.tokens or twin in new:
+                    keys[at] = twin
+                new.add(keys[at])
 
     def _overflows(self, known: Vocabulary, keys: Collection[Hashable]) -> bool:
         room = self.limit - len(known.tokens)
@@ -271,7 +291,7 @@ class Tokens(Family[Bags]):
         for name, folded, tokens in table.keys:
             known = self.fields.get(name) or Vocabulary(-1)
             for token in tokens:
-                key = token if folded else self._key(token, known.buckets is not None)
+                key = token if folded else self._key(known, token)
                 if key not in known.rows or (folded and known.buckets is None):
                     raise never_learned(name)
                 held.append((name, key, known.rows[key]))
@@ -318,7 +338,7 @@ class Tokens(Family[Bags]):
         for name, folded, tokens in table.keys:
             known = self.fields.get(name) or Vocabulary(-1)
             rehash = known.buckets is not None and not folded
-            keys = {self._key(token, True) for token in tokens} if rehash else tokens
+            keys = {self._key(known, token) for token in tokens} if rehash else tokens
             rows += sum(key not in known.rows for key in keys) + (known.head < 0)
         return sum(name not in self.fields for name, _, _ in table.keys), rows
 
@@ -373,7 +393,8 @@ def _shorten(token: Hashable) -> Hashable:
 
 
 def _hash(token: Any) -> int:
-    """The same in every process, which `hash` is not, and the same for 1, 1.0 and True."""
-    if not isinstance(token, str):
-        token = hex(int(token)) if isinstance(token, int | float) and token % 1 == 0 else repr(token)
-    return zlib.crc32(token.encode(errors="surrogatepass"))
+    """The same in every process, which `hash` is not, and for tokens that are equal or twins."""
+    if isinstance(token, int | float) and token % 1 == 0:
+        token = int(token)
+    text = _FLAGS.get(token, token) if isinstance(token, str) else repr(token)
+    return zlib.crc32(text.encode(errors="surrogatepass"))
