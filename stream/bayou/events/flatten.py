@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bayou.events import kernels, limits
 from bayou.events.records import Packed, unpack
+from bayou.spans import Spans
 from bayou_core.columns import Coded
 from bayou_core.errors import BadEvent
 
@@ -31,6 +32,8 @@ class Flat(NamedTuple):
     others: list[tuple[str, Coded]]
     """Strings, flags, lists of words, and integers too long for float64."""
     faults: dict[int, BadEvent]
+    maps: Spans = Spans.of([])
+    """Each event as it was packed, which is how one is kept for later. Rows of a table have none."""
 
 
 def dotted(parent: str | None, key: object) -> str:
@@ -40,7 +43,8 @@ def dotted(parent: str | None, key: object) -> str:
 
 def flatten(packed: Packed) -> Iterator[Flat]:
     """All the events in order, split wherever one table would be too large or too sparse."""
-    data = np.frombuffer(b"".join([*packed.pieces, bytes(8)]), np.uint8)
+    joined = b"".join([*packed.pieces, bytes(8)])
+    data = np.frombuffer(joined, np.uint8)
     starts = np.fromiter((0, *packed.sizes), np.int64).cumsum()
     faults = sorted(packed.faults.items(), reverse=True)
     row = 0
@@ -59,7 +63,8 @@ def flatten(packed: Packed) -> Iterator[Flat]:
         while faults and faults[-1][0] < row + flat.size:
             at, fault = faults.pop()
             flat.faults[at - row] = fault
-        yield flat
+        edges = starts[row : row + flat.size + 1]
+        yield flat._replace(maps=Spans(joined, edges[:-1], edges[1:] - edges[:-1]))
         row += flat.size
 
 

@@ -15,7 +15,7 @@ from bayou.events.choices import Choices
 from bayou.events.columns import Column, Columns, add_faults, distinct, read_numeric_role, read_role
 from bayou.events.fields import NUMBERS, Field, Fields
 from bayou.events.flatten import Flat, flatten
-from bayou.events.records import JsonDecoder, pack_dicts
+from bayou.events.records import JsonDecoder, Packed, pack_dicts
 from bayou.events.single import Single
 from bayou.events.values import Ordinary, read_id, read_label, read_weight
 from bayou.settings import Settings
@@ -23,6 +23,7 @@ from bayou.spans import Spans
 from bayou_core.columns import Batch, Coded, Faults, Floats
 from bayou_core.errors import BadEvent
 from bayou_core.limits import WEIGHT
+from bayou_core.spec import Spec
 
 if TYPE_CHECKING:
     import pyarrow
@@ -85,6 +86,15 @@ class Reader:
         self._decoder = JsonDecoder()
         self._choices = Choices()
         self._single = Single(self._fields, ordinary)
+        self._needs_features = bool(settings.features)
+
+    def of_labels(self) -> "Reader":
+        """A reader of late labels, which takes from a record only its id, label and time."""
+        reader = Reader(
+            dataclasses.replace(self.settings, spec=Spec(), weight=None, ranges={}, ignore=("*",))
+        )
+        reader._needs_features = False
+        return reader
 
     def decode(self, values: Spans, timestamps: NDArray[np.int64] | None = None) -> Iterator[Events]:
         """JSON records, with their timestamps in milliseconds. A bad record is a fault and never raises."""
@@ -104,6 +114,16 @@ class Reader:
             for flat in flatten(pack_dicts(events[start : start + _CHUNK_ROWS])):
                 yield self._events(flat, start)
                 start += flat.size
+
+    def recall(self, maps: Spans) -> Iterator[Events]:
+        """Sound events that were kept as their `flat.maps`, with their features and weights alone."""
+        packed, start = Packed(), 0
+        packed.pieces, packed.sizes = list(filter(None, maps)), maps.lengths.tolist()
+        for flat in flatten(packed):
+            labels = Coded((), np.full(flat.size, -1, np.int32))
+            weights = self._weights(self._columns.roles(flat).get("weight", []), flat.size, {})
+            yield Events(start, self._columns.features(flat, {}), labels, weights, None, None, {}, (), flat)
+            start += flat.size
 
     def table(self, table: "pyarrow.RecordBatch | pyarrow.Table") -> Iterator[Events]:
         """Rows of an Arrow table, read as their JSON would be."""
@@ -139,7 +159,7 @@ class Reader:
 
     def labelled(self, event: Mapping[Any, Any], label: Hashable) -> dict[str, Any]:
         """A copy of the event with this label where the settings look for it."""
-        return _with_value(event, self.settings.label, label)
+        return with_value(event, self.settings.label, label)
 
     def _events(
         self, flat: Flat, start: int, timestamps: NDArray[np.int64] | None = None, skipped: Sequence[int] = ()
@@ -150,20 +170,13 @@ class Reader:
         labels = Coded((), np.full(flat.size, -1, np.int32))
         if "label" in roles:
             labels = distinct(read_role(roles["label"], read_label, faults))
-        if self.settings.features:
+        if self._needs_features:
             # With no label either it is nothing to reject, like a Debezium delete, whose `after` is null.
             for row in self._columns.featureless(flat):
                 batch.faults[row] = self._fields.featureless()
                 if labels.codes[row] >= 0:
                     faults.setdefault(row, batch.faults[row])
-        weights = ids = None
-        if self.settings.weight:
-            weights = read_numeric_role(
-                roles.get("weight", ()), read_weight, np.asarray, faults, np.ones(flat.size)
-            )
-            wrong = ~((weights >= 0) & (weights <= WEIGHT))
-            cause = f"is the weight, so it must be from 0 to {WEIGHT:g}"
-            add_faults(faults, wrong, lambda _: BadEvent(cause, self.settings.weight))
+        weights, ids = self._weights(roles.get("weight", []), flat.size, faults), None
         if "id" in roles:
             coded = read_role(roles["id"], read_id, faults)
             ids = list(map([*coded.values, None].__getitem__, coded.codes.tolist()))
@@ -175,6 +188,15 @@ class Reader:
             codes[list(faults)] = -1
             labels = dataclasses.replace(labels, codes=codes)
         return Events(start, batch, labels, weights, seconds, ids, faults, skipped, flat)
+
+    def _weights(self, columns: list[tuple[Field, Column]], size: int, faults: Faults) -> Floats | None:
+        if not self.settings.weight:
+            return None
+        weights = read_numeric_role(columns, read_weight, np.asarray, faults, np.ones(size))
+        wrong = ~((weights >= 0) & (weights <= WEIGHT))
+        cause = f"is the weight, so it must be from 0 to {WEIGHT:g}"
+        add_faults(faults, wrong, lambda _: BadEvent(cause, self.settings.weight))
+        return weights
 
     def _times(
         self,
@@ -204,9 +226,10 @@ class Reader:
         return seconds
 
 
-def _with_value(event: Mapping[Any, Any], path: str, value: object) -> dict[str, Any]:
+def with_value(event: Mapping[Any, Any], path: str, value: object) -> dict[str, Any]:
+    """A copy of the event with this value under a dotted name."""
     head, dot, rest = path.partition(".")
     inner = event.get(head)
     if not dot or path in event or not (inner is None or isinstance(inner, Mapping)):
         return {**event, path: value}
-    return {**event, head: _with_value(inner or {}, rest, value)}
+    return {**event, head: with_value(inner or {}, rest, value)}
