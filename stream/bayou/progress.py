@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from bayou.log.protocol import Partition
+from bayou.status import Counted
 from bayou_core.errors import BadEvent, brief
 
 logger = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ REPEAT = 600.0
 
 
 @dataclass(frozen=True)
-class Progress:
+class Progress(Counted):
     """`counts` and `lags` are of the whole model, and the rest is of this learner."""
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -35,18 +36,6 @@ class Progress:
     """Records a second, lately."""
     hint: str | None = None
     """Set while nearly every record is rejected or unlabelled."""
-
-    @property
-    def events(self) -> int:
-        return self.counts["learned"] + self.counts["seeded"]
-
-    @property
-    def rejected(self) -> int:
-        return self.counts["rejected"]
-
-    @property
-    def unlabelled(self) -> int:
-        return self.counts["unlabelled"]
 
     @property
     def lag(self) -> int:

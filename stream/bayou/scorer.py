@@ -71,7 +71,7 @@ class Scorer:
     def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Hashable, float]:
         served = self.served
         # The same as `served.predict_proba_one(x)`, less one call on the path that counts.
-        return served.model.predict_proba_one(served.features(x, served.model)) if served else {}
+        return served.model.predict_proba_one(served.features(x)) if served else {}
 
     def predict_one(self, x: Mapping[str, Any]) -> Hashable | None:
         return served.predict_one(x) if (served := self.served) else None

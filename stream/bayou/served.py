@@ -24,19 +24,19 @@ class Served:
         self.status = status
         self.model = status.model
         self.reader = reader or Reader(status.settings)
-        self.features = self.reader.features
+        self.features = self.reader.features_for(self.model)
         self.model.prepare()
         self.reader.prepare(self.model)
         self.predict_proba_one({})
 
     def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Hashable, float]:
-        return self.model.predict_proba_one(self.features(x, self.model))
+        return self.model.predict_proba_one(self.features(x))
 
     def predict_one(self, x: Mapping[str, Any]) -> Hashable | None:
         return likeliest(self.predict_proba_one(x))
 
     def explain_one(self, x: Mapping[str, Any], label: Any = None, against: Any = None) -> Explanation:
-        return self.model.explain_one(self.features(x, self.model), label, against)
+        return self.model.explain_one(self.features(x), label, against)
 
     def predict_proba_many(self, X: Any) -> Any:
         return probabilities_like(X, self.model.classes, self._score(X))

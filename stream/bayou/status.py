@@ -13,25 +13,9 @@ from bayou.snapshot import Gap
 from bayou_core.model import BayesianNB
 
 
-@dataclass(frozen=True)
-class Status:
-    """It never changes: a newer model comes as a new `Status`."""
-
-    model: BayesianNB = field(repr=False)
-    """The merge of every shard. Scoring threads share it, so copy it before teaching it."""
-    settings: Settings = field(repr=False)
-    topic: str
-    generation: int
-    version: str
-    """The generation, a dot, and a number that grows with each record read. The same on every scorer."""
-    written: float
-    """When the newest part was published, in seconds since the epoch."""
+class Counted:
     counts: Counter[str]
     """Records by outcome: `learned`, `seeded`, `rejected`, `unlabelled`, `tombstones` and `skipped`."""
-    positions: Mapping[Partition, int] = field(repr=False)
-    """The next offset to learn."""
-    gaps: Sequence[Gap] = field(repr=False)
-    qualities: Sequence[Quality] = field(repr=False)
 
     @property
     def events(self) -> int:
@@ -45,6 +29,26 @@ class Status:
     @property
     def unlabelled(self) -> int:
         return self.counts["unlabelled"]
+
+
+@dataclass(frozen=True)
+class Status(Counted):
+    """It never changes: a newer model comes as a new `Status`."""
+
+    model: BayesianNB = field(repr=False)
+    """The merge of every shard. Scoring threads share it, so copy it before teaching it."""
+    settings: Settings = field(repr=False)
+    topic: str
+    generation: int
+    version: str
+    """The generation, a dot, and a number that grows with each record read. The same on every scorer."""
+    written: float
+    """When the newest part was published, in seconds since the epoch."""
+    counts: Counter[str]
+    positions: Mapping[Partition, int] = field(repr=False)
+    """The next offset to learn."""
+    gaps: Sequence[Gap] = field(repr=False)
+    qualities: Sequence[Quality] = field(repr=False)
 
     @property
     def classes(self) -> dict[Hashable, float]:

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from bayou.plan import ModelConflict, Plan, topic_id
 from bayou.progress import Hints, Progress
 from bayou.publisher import Publisher
 from bayou.quality import Quality
+from bayou.rejects import rejects_topic
 from bayou.shard import Shard
 from bayou.snapshot import ORIGIN, Generation, Header, Snapshot, group_of
 from bayou.status import Status
@@ -217,9 +219,8 @@ class Worker:
             held = _Held(self._revive(best), best.header.rank)
         else:
             header = Header(generation=self._generation, shard=number, shards=0, written=0.0)
-            held = _Held(
-                self._revive(Snapshot(header, self._plan.fresh_settings.new_model(), Quality())), None
-            )
+            empty = Snapshot(header, self._plan.fresh_settings.new_model(), Quality())
+            held = _Held(self._revive(empty), None)
         # A shard whose snapshots are all damaged needs its whole partition, not just what is left of it.
         lost = not best and replica.has_seen(self._generation, number)
         for partition in partitions:
@@ -315,7 +316,8 @@ class Worker:
         self._unacknowledged = {}
         if offsets and self._member and not self._outdated():
             self._member.commit(offsets)
-            self._member.release(offsets)
+            # No group reads the rejects, so nothing else would ever let an embedded log trim them.
+            self._member.release(offsets | {Partition(rejects_topic(self._plan.model), 0): sys.maxsize})
 
     def _survey(self) -> None:
         self._surveyed = self._clock()
@@ -340,8 +342,8 @@ class Worker:
             return
         self._tidy()
         self._refresh()
-        # However many shards there are, merging them takes a twentieth of the time.
-        self._rested = began + min(20 * (self._clock() - began), _REST)
+        # However many shards there are, merging them takes a tenth of the time.
+        self._rested = began + min(10 * (self._clock() - began), _REST)
 
     def _outdated(self) -> bool:
         """Whether the model was reset, or another learner has taken one of these shards further."""

@@ -206,7 +206,8 @@ class World:
         """Events may be let go only once a snapshot that covers them can be read."""
         generation, durable = self.check_durable()
         ours = {each.worker._generation.number for each in self.processes if each.worker}
-        assert ours != {generation} or all(durable.get(key, 0) >= offset for key, offset in offsets.items())
+        events = {key: offset for key, offset in offsets.items() if key.topic == EVENTS}
+        assert ours != {generation} or all(durable.get(key, 0) >= offset for key, offset in events.items())
 
     def cold_replica(self):
         replica = Replica()

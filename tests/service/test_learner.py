@@ -101,6 +101,18 @@ def test_bad_records_are_rejected_with_their_bytes_and_the_rest_is_learned(log, 
     assert (headers["trace"], headers["bayou.key"]) == (b"abc", b"k")
 
 
+def test_the_embedded_log_stays_bounded_and_drops_only_what_was_learned(name, monkeypatch):
+    monkeypatch.setattr("bayou.log.sqlite.cursor.RETAINED_BYTES", 20_000)
+    events = stream(4000)
+    with closing(open_log()) as log:
+        for start in range(0, 4000, 1000):
+            send(log, name, [*events[start : start + 1000], *[b"junk" * 100] * 100])
+            Learner(name, name).run(until_caught_up=True)
+        assert assert_learned(log, name, events).rejected == 400
+        assert log.bounds(name)[0].start >= 3000
+        assert log.bounds(rejects.rejects_topic(name))[0].start >= 200
+
+
 def test_a_reject_that_was_written_twice_is_listed_once(log, name, learner):
     send(log, name, [b"junk"])
     learner().run(until_caught_up=True)

@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -155,7 +156,11 @@ class Reader:
 
     def features(self, event: Mapping[Any, Any], model: "BayesianNB") -> dict[str, Any]:
         """One event as `model` takes it for scoring. The result may be the event itself."""
-        return self._single.features(event, self._choices.of(model))
+        return self._single.features(self._choices.of(model), event)
+
+    def features_for(self, model: "BayesianNB") -> Callable[[Mapping[Any, Any]], dict[str, Any]]:
+        """`features` for a model that no longer changes, which spares asking at each event if it has."""
+        return partial(self._single.features, self._choices.of(model))
 
     def labelled(self, event: Mapping[Any, Any], label: Hashable) -> dict[str, Any]:
         """A copy of the event with this label where the settings look for it."""

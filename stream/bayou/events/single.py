@@ -26,7 +26,7 @@ class Single:
         self._textual: set[str] = set()
         self._dropped: frozenset[str] = frozenset()
 
-    def features(self, event: Mapping[Any, Any], choices: Mapping[str, str]) -> dict[str, Any]:
+    def features(self, choices: Mapping[str, str], event: Mapping[Any, Any]) -> dict[str, Any]:
         if type(event) is not dict or self._fields.prefix or len(event) > limits.FIELDS:
             return self._read(event, choices, {})
         features, numeric = event, self._numeric
