@@ -75,6 +75,8 @@ def standing(name: str, status: Status, lag: int | None) -> Report:
         "events": status.events,
         "rejected": status.rejected,
         "unlabelled": status.unlabelled,
+        "pending": status.counts["pending"],
+        "expired": status.counts["expired"],
         "counts": dict(status.counts),
         "gaps": [
             {"topic": gap.topic, "partition": gap.number, "start": gap.start, "end": gap.end}

@@ -2,9 +2,11 @@
 
 import os
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from kafka import KafkaAdminClient, TopicPartition
 
 from bayou import BayesianNB, Beta, Scorer, load
 from tests.cli.samples import payments, taught, write_csv, write_jsonl
@@ -128,3 +130,28 @@ def test_an_adaptive_model_passes_through_every_command(bayou, name, learn):
     )
     assert [line["label"] for line in plain] == [line["label"] for line in explained]
     assert "half-life" in learn("--adaptive", "--half-life", "1h", model="other", code=2).err
+
+
+@pytest.mark.kafka
+def test_a_gap_stops_the_learner_until_it_may_skip(bayou, kafka_brokers, monkeypatch, name, learn):
+    monkeypatch.setenv("BAYOU_BROKERS", kafka_brokers)
+    bayou("send", write_csv("p.csv", payments(10)), "--topic", name)
+    learn()
+    bayou("send", "p.csv", "--topic", name)
+    with closing(KafkaAdminClient(bootstrap_servers=kafka_brokers)) as admin:
+        admin.delete_records({TopicPartition(name, 0): 14})
+    assert "--skip-gaps" in learn(code=1).err
+    assert "16 events" in learn("--skip-gaps").out
+    assert "from offset 10 to 14" in bayou("inspect", "--model", name).out
+
+
+def test_late_labels_are_joined_by_id(bayou, log, name, learn):
+    events = payments(40)
+    write_jsonl("events.jsonl", [({**x, "ref": at}, None) for at, (x, _) in enumerate(events)])
+    write_csv("labels.csv", [({"ref": at}, y) for at, (_, y) in enumerate(events[:30])])
+    bayou("send", "events.jsonl", "--topic", name)
+    bayou("send", "labels.csv", "--topic", f"{name}.labels")
+    learned = learn("--labels-topic", f"{name}.labels", "--id", "ref", "--label-window", "2h")
+    assert "30 events, 10 pending" in learned.out
+    found = bayou("inspect", "--model", name, "--json").json
+    assert (found["classes"], found["lag"]) == (taught(BayesianNB(), events[:30]).class_counts, 0)

@@ -76,3 +76,10 @@ def test_a_closed_pipe_ends_it_quietly(model, start):
     process.stdout.close()
     assert process.wait(120) == 141
     assert "rror" not in process.stderr.read()
+
+
+@pytest.mark.parametrize("flags", [[], ["--explain"]])
+def test_values_that_the_model_never_learned_are_pointed_out(bayou, model, flags):
+    err = bayou("predict", "-", "--model", "m.bayou", *flags, stdin="country\nNO\nse\nse\nZZ\n").err
+    assert "in 50% of rows, field 'country' was left out" in err
+    assert "such as 'se'" in err

@@ -1,11 +1,13 @@
 import gzip
 import json
+import re
 import signal
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from bayou.broker import LocalKafka
 from bayou.log import open_log
 from bayou.log.protocol import Partition
 from tests.broker.clients import until
@@ -58,8 +60,8 @@ def test_an_interrupted_send_says_where_to_go_on(bayou, start):
     until(lambda: arrived("t") == [1, 4])
     sender.send_signal(signal.SIGINT)
     assert sender.wait(60) == 130
-    assert "--from-line 5." in sender.stderr.read()
-    assert "line 2" not in bayou("send", "-", "--topic", "t", "--from-line", 5, stdin=MESSY).err
+    assert "--skip 3." in sender.stderr.read()
+    assert "line 2" not in bayou("send", "-", "--topic", "t", "--skip", 3, stdin=MESSY).err
     assert arrived("t") == [1, 4, 6]
 
 
@@ -77,3 +79,23 @@ def test_a_topic_keeps_its_partitions(bayou):
     assert (
         "keeps its 2 partitions" in bayou("send", "-", "--topic", "t", "--partitions", 5, stdin="n\n1\n").err
     )
+
+
+def test_skip_counts_rows_even_on_one_line(bayou):
+    bayou("send", "-", "--topic", "t", "--skip", 2, stdin='[{"n": 1}, {"n": 2}, {"n": 3}]')
+    assert arrived("t") == [3]
+
+
+@pytest.mark.kafka
+def test_a_broker_that_dies_leaves_an_account_of_what_is_in_doubt(start, monkeypatch):
+    monkeypatch.setenv("BAYOU_KAFKA_DELIVERY_TIMEOUT_MS", "3000")
+    with LocalKafka() as kafka:
+        monkeypatch.setenv("BAYOU_BROKERS", kafka.brokers)
+        sender = start("send", "-", "--topic", "t")
+        # A row is sent only once those before it are acknowledged.
+        for n in (1, 2):
+            print(json.dumps({"n": n}), file=sender.stdin, flush=True)
+            until(lambda n=n: len(arrived("t") or ()) == n)
+    _, err = sender.communicate('{"n": 3}\n', timeout=120)
+    assert sender.returncode == 1
+    assert re.search("--skip (1 to lose none, or with --skip 2|2 to lose none, or with --skip 3) ", err), err

@@ -19,7 +19,9 @@ from bayou.cli.learn import learn
 from bayou.cli.logs import LogFlags
 from bayou.cli.manage import export, rejects, reset
 from bayou.cli.predict import predict
+from bayou.cli.score import score
 from bayou.cli.send import send
+from bayou.cli.serve import serve
 from bayou.cli.terminal import say, write
 from bayou_core.errors import BadSetting, BayouError
 
@@ -31,7 +33,7 @@ COMMANDS: dict[str, dict[str, Command]] = {
     "Try it": {"demo": demo, "evaluate": evaluate},
     "Learn and predict": {"send": send, "learn": learn, "predict": predict},
     "Look after a model": {"inspect": inspect_model, "rejects": rejects, "export": export, "reset": reset},
-    "Run Kafka": {"broker": broker},
+    "Run as a service": {"serve": serve, "score": score, "broker": broker},
 }
 FAILURE, WRONG_CALL = 1, 2
 
@@ -107,6 +109,8 @@ def _diagnose(error: Exception) -> tuple[int, str]:
         return error.exit_code, f"{error.format_message()}\nSee `{command} --help`."
     if isinstance(error, BayouError):
         return WRONG_CALL if isinstance(error, BadSetting) else FAILURE, str(error)
+    if isinstance(error, PermissionError):
+        return FAILURE, f"{error.filename}: {error.strerror}; check its permissions, and its folder's"
     if isinstance(error, OSError):
         return FAILURE, ": ".join(map(str, filter(None, [error.filename, error.strerror or error])))
     if isinstance(error, MemoryError):

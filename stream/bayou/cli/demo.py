@@ -158,19 +158,18 @@ def _narrate(loop: _Loop, events: list[Event]) -> None:
         heading(f"Which of {classes} surfaces is in this patch of a photograph? (UCI image segments)"),
         "A producer scores and publishes events, two learners read them from the log,",
         f"and the scorers' models are tested on {len(unseen)} other events as they grow.",
-        "",
-        text(" " * 12 + "".join(f"{name:<32}" for name in MODELS), "bold"),
-        text(f"{'learned':>9}   " + f"{'accuracy':<19}{'log loss':<13}" * len(MODELS), "dim"),
     )
     for start, stop in pairwise(STAGES):
         feed_events(loop.producer, events[start:stop], DEMO_RATE)
-        with meter(lambda: ("Waiting for the learners", None)):
-            loop.wait(stop)
         line = text(f"{stop:>9,}   ")
-        for scorer in loop.scorers:
-            result = _test(scorer, unseen)
-            line.append(bar(result.accuracy))
-            line.append(f" {percent(result.accuracy):>6}  {result.log_loss:>8.3f}     ")
+        with meter(lambda: ("Learning", None)):
+            loop.wait(stop)
+            for result in (_test(scorer, unseen) for scorer in loop.scorers):
+                line.append(bar(result.accuracy))
+                line.append(f" {percent(result.accuracy):>6}  {result.log_loss:>8.3f}     ")
+        if not start:  # only now, so that a first run's word on compiling does not split the table
+            show(heading(" " * 12 + "".join(f"{name:<32}" for name in MODELS)))
+            show(text(f"{'learned':>9}   " + f"{'accuracy':<19}{'log loss':<13}" * len(MODELS), "dim"))
         show(line)
     rows = [(label, *(_verdict(scorer, x, label) for scorer in loop.scorers)) for x, label in unseen[-5:]]
     show(heading("A few of those events, scored"), table(["truth", *MODELS], rows))

@@ -152,7 +152,7 @@ def _estimate(posterior: "Report", spell: Any) -> tuple[str, str]:
 
 
 def _share(share: float | None) -> str:
-    return percent(share) if share is None or share >= 0.01 else f"{share:.2%}"
+    return percent(share) if share is None or share >= 0.01 else f"{100 * share:.2g}%"
 
 
 def _number(number: float | None) -> str:

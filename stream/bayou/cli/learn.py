@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from bayou.cli import signals
 from bayou.cli.evaluate import tell_advice
+from bayou.cli.listening import MetricsFlags
 from bayou.cli.meter import Reading, meter
 from bayou.cli.options import (
     Brokers,
@@ -24,6 +25,7 @@ from bayou_core.errors import BadSetting
 
 if TYPE_CHECKING:
     from bayou.learner import Learner
+    from bayou.metrics import Vitals
     from bayou.progress import Progress
 
 
@@ -81,6 +83,7 @@ def learn(
     model: Model,
     learner_flags: LearnerFlags,
     flags: SettingFlags,
+    metrics: MetricsFlags,
     until_caught_up: Annotated[
         bool, option("--until-caught-up", None, "End once all that the topic now holds is learned.")
     ] = False,
@@ -103,7 +106,11 @@ def learn(
         return
     if not until_caught_up:
         say(f"Learning the topic {topic!r} into the model {model!r}; Ctrl-C stops")
-    with signals.graceful(lambda _: learner.stop()), meter(lambda: _reading(learner, until_caught_up)):
+    with (
+        signals.graceful(lambda _: learner.stop()),
+        metrics.export(model, lambda: _vitals(learner)),
+        meter(lambda: _reading(learner, until_caught_up)),
+    ):
         progress = learner.run(until_caught_up)
     if learner.outage:
         say("the log is out of reach, so the next learner will read again what was not published", "warning")
@@ -115,8 +122,15 @@ def learn(
 
 
 def _outcomes(progress: "Progress") -> list[str]:
-    others = {"rejected": progress.rejected, "unlabelled": progress.unlabelled}
+    others = {name: progress.counts[name] for name in ("rejected", "unlabelled", "pending", "expired")}
     return [count(progress.events, "event"), *(f"{n:,} {name}" for name, n in others.items() if n)]
+
+
+def _vitals(learner: "Learner") -> "Vitals":
+    from bayou.metrics import Vitals
+
+    progress = learner.progress
+    return Vitals(learner.status, not learner.outage, progress.lag, progress.rate, {})
 
 
 def _reading(learner: "Learner", until_caught_up: bool) -> Reading:

@@ -171,8 +171,12 @@ def _prior(prior: Prior) -> str:
 
 def check_file(path: str | os.PathLike[str]) -> None:
     """A path that names no file is a wrong call, and is told before anything slow begins."""
-    if not os.path.lexists(path):
-        raise BadSetting(f"there is no file {os.fspath(path)!r}: check the path, from {os.getcwd()}")
+    try:
+        os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise BadSetting(
+            f"there is no file {os.fspath(path)!r}: check the path, from {os.getcwd()}"
+        ) from None
     if os.path.isdir(path):
         raise BadSetting(f"{os.fspath(path)!r} is a folder: name one file in it")
 

@@ -9,13 +9,11 @@ from bayou.cli.options import Connection, ModelOrFile, model_file, option
 from bayou.cli.rows import FileFlags, Input
 from bayou.cli.terminal import count, say, to_json, write_bytes
 from bayou.settings import Settings
-from bayou_core.errors import BadEvent, brief
+from bayou_core.errors import BadEvent
 
 if TYPE_CHECKING:
     from bayou_core.columns import Floats
     from bayou_core.model import BayesianNB
-
-_NAMED = 5
 
 
 def predict(
@@ -45,7 +43,8 @@ def predict(
     source.finish(scoring.rows - source.bad)
     if source.bad:
         say(f"{source.bad:,} of {count(scoring.rows, 'row')} could not be predicted", "warning")
-    scoring.tell_absent()
+    for finding in scoring.coverage.findings(scoring.rows):
+        say(finding, "note")
 
 
 def _load(model: str, connection: Connection) -> tuple["BayesianNB", Settings]:
@@ -60,13 +59,14 @@ def _load(model: str, connection: Connection) -> tuple["BayesianNB", Settings]:
 
 class _Scoring:
     def __init__(self, file: FileFlags, model: "BayesianNB", settings: Settings) -> None:
+        from bayou.cli.coverage import Coverage
         from bayou.events import Reader
 
         self.model, self.rows = model, 0
-        self._features = list(dict.fromkeys(name for name, _ in model.features()))
-        self._seen: set[Hashable] = set()
+        self.coverage = Coverage(model)
         self._reader = Reader(settings)
-        self.source = Input(file, settings, known=[name for name in self._features if isinstance(name, str)])
+        known = [name for name in self.coverage.features if isinstance(name, str)]
+        self.source = Input(file, settings, known=known)
 
     def predicted(self) -> Iterator[bytes]:
         from bayou.evaluation import pieces
@@ -75,7 +75,7 @@ class _Scoring:
         template = _Template(classes)
         for events, lines in self.source.file.events(self._reader):
             batch = self._reader.scoring_batch(self.model, events)
-            self._seen.update(name for block in batch.blocks.values() for name in block.names)
+            self.coverage.add_batch(batch)
             faults = batch.faults | events.batch.faults
             for rows, part in pieces(batch, len(classes)):
                 output = template.fill(self.model.score_batch(part))
@@ -102,7 +102,7 @@ class _Scoring:
                     output = to_json(
                         answer | {"reasons": reasons(self.model.explain_one(x, answer["label"]))}
                     )
-                    self._seen.update(x)
+                    self.coverage.add_one(x)
                 except BadEvent as fault:
                     output = self._refusal(int(lines[row]), fault)
                 self.rows += 1
@@ -112,21 +112,6 @@ class _Scoring:
         self.source.reject(line, fault)
         cause = str(BadEvent(fault.cause, fault.field))
         return to_json({"label": None, "probabilities": {}, "error": cause, "line": line})
-
-    def tell_absent(self) -> None:
-        """A missing feature is no fault in one row, but in all of them it may be a misnamed column."""
-        absent = [name for name in self._features if name not in self._seen]
-        if absent and self.rows:
-            names = ", ".join(map(brief, absent[:_NAMED])) + ", ..." * (len(absent) > _NAMED)
-            if len(absent) < len(self._features):
-                say(
-                    f"no row has {len(absent):,} of the model's {len(self._features):,} features: {names}",
-                    "note",
-                )
-            else:
-                say(
-                    f"no row has any of the model's features ({names}), so all get the class prior", "warning"
-                )
 
 
 class _Template:

@@ -27,6 +27,7 @@ def score_table(models: Mapping[str, Measured], baselines: Iterable[Sequence[str
 def class_table(measured: Measured, weights: Mapping[str, float] | None = None) -> "RenderableType":
     """The commonest classes, by `weights` or else by the events scored."""
     classes = measured.get("classes", {})
+    rates = ["precision", "recall"] if classes else []
     weights = weights or {label: each["support"] for label, each in classes.items()}
     labels, total = sorted(weights, key=lambda label: -weights[label]), sum(weights.values()) or 1.0
     rows: list[Sequence[object]] = [
@@ -34,11 +35,11 @@ def class_table(measured: Measured, weights: Mapping[str, float] | None = None) 
             shorten(label, 32),
             f"{weights[label]:,.0f}" if weights[label] >= 1 else f"{weights[label]:.2g}",
             percent(weights[label] / total),
-            *(percent(classes.get(label, {}).get(key)) for key in ("precision", "recall")),
+            *(percent(classes.get(label, {}).get(key)) for key in rates),
         )
         for label in labels[:CLASSES]
     ]
     if rest := labels[CLASSES:]:
         weight = sum(map(weights.__getitem__, rest))
         rows.append([text(count(len(rest), "more class"), "dim"), f"{weight:,.0f}", percent(weight / total)])
-    return table(["class", ">events", ">share", ">precision", ">recall"], rows)
+    return table(["class", ">events", ">share", *(f">{rate}" for rate in rates)], rows)

@@ -1,5 +1,6 @@
 """`bayou send`: a file's rows to a topic, with an exact account of what arrived."""
 
+import itertools
 import os
 import pickle
 import tempfile
@@ -18,8 +19,8 @@ from bayou_core.errors import BadEvent
 if TYPE_CHECKING:
     from bayou.log.protocol import Log, Writer
 
-Rows = list[tuple[int, bytes]]
-"""Each row's line, and its JSON."""
+Rows = list[tuple[int, int, bytes]]
+"""Each row's number from 1, its line, and its JSON."""
 _LARGE = 100_000
 """A record of this many bytes may be more than the log takes."""
 
@@ -28,9 +29,9 @@ def send(
     file: FileFlags,
     topic: Topic,
     partitions: Partitions = None,
-    start: Annotated[
-        int, option("--from-line", "N", "Skip the rows before line N, to finish a send that stopped.", min=1)
-    ] = 1,
+    skip: Annotated[
+        int, option("--skip", "N", "Pass over the first N rows, to finish a send that stopped.", min=0)
+    ] = 0,
     brokers: Brokers = None,
     config: ConfigFile = None,
     label: Label = None,
@@ -55,7 +56,7 @@ def send(
     with connect(brokers, kafka) as log:
         if (found := log.topic(topic)) and partitions not in (None, found.partitions):
             say(f"the topic exists, and keeps its {count(found.partitions, 'partition')}", "note")
-        shipment = _Shipment(source, topic, start)
+        shipment = _Shipment(source, topic, skip)
         try:
             with meter(shipment.reading):
                 blocks = shipment.read()
@@ -76,25 +77,24 @@ def send(
 
 
 class _Shipment:
-    def __init__(self, source: Input, topic: str, start: int) -> None:
+    def __init__(self, source: Input, topic: str, skip: int) -> None:
         self.sent = 0
         self._source, self._topic = source, topic
         self._good = 0
-        self._next = start
-        """Every good row before this line is in the log, or was to be skipped."""
+        self._settled = skip
+        """So many of the file's rows need no sending. Lines would not do: a JSON array may have only one."""
         self._in_doubt: Rows = []
 
     def read(self) -> Iterator[Rows]:
-        start = self._next
+        skip, before = self._settled, 0
         for values, lines, faults in self._source.file.records():
-            rows = list(zip(lines.tolist(), values, strict=True))
-            if faults or rows[0][0] < start:
-                for row in sorted(faults):
-                    if rows[row][0] >= start:
-                        self._source.reject(rows[row][0], faults[row])
-                rows = [each for row, each in enumerate(rows) if row not in faults and each[0] >= start]
-            self._good += len(rows)
-            if rows:
+            rows = list(zip(itertools.count(before + 1), lines.tolist(), values))
+            first, before = max(0, skip - before), before + len(rows)
+            for row in sorted(faults):
+                if row >= first:
+                    self._source.reject(rows[row][1], faults[row])
+            if rows := [each for row, each in enumerate(rows[first:], first) if row not in faults]:
+                self._good += len(rows)
                 yield rows
 
     def deliver(self, blocks: Iterable[Rows], log: "Log", partitions: int) -> None:
@@ -109,7 +109,7 @@ class _Shipment:
         from bayou.log.protocol import DeliveryFailed
 
         self._in_doubt, refused = rows, []
-        for line, value in rows:
+        for _, line, value in rows:
             if len(value) < _LARGE:
                 writer.send(self._topic, value)
                 continue
@@ -120,7 +120,7 @@ class _Shipment:
                 refused.append((line, BadEvent(str(error))))
         writer.flush()
         self.sent += len(rows) - len(refused)
-        self._in_doubt, self._next = [], rows[-1][0] + 1
+        self._in_doubt, self._settled = [], rows[-1][0]
         for line, fault in refused:
             self._source.reject(line, fault)
 
@@ -131,17 +131,16 @@ class _Shipment:
 
     def account(self) -> str:
         """What to do after a send that did not finish."""
-        unit, doubt = self._source.file.unit, self._in_doubt
-        if not self.sent and not doubt:
-            return "Nothing was sent."
-        account = f"Sent {count(self.sent, 'event')}, from before {unit} {self._next}."
-        if doubt:
+        account = f"Sent {count(self.sent, 'event')}."
+        if doubt := self._in_doubt:
             return (
-                f"{account} Any of the {len(doubt):,} up to {unit} {doubt[-1][0]} may have arrived too.\n"
-                f"Go on with --from-line {self._next} to lose none, "
-                f"or with --from-line {doubt[-1][0] + 1} to repeat none."
+                f"{account} Any of the next {len(doubt):,} may have arrived too.\n"
+                f"Go on with --skip {self._settled} to lose none, "
+                f"or with --skip {doubt[-1][0]} to repeat none."
             )
-        return f"{account} To send the rest and repeat none, add --from-line {self._next}."
+        if self.sent:
+            return f"{account} To send the rest and repeat none, run it again with --skip {self._settled}."
+        return "Nothing was sent."
 
 
 def _read_ahead(blocks: Iterable[Rows]) -> Iterator[Rows]:
