@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from bayou.events import Reader, limits
+from bayou.events.values import read_id
 from bayou.settings import Settings
 from bayou_core.errors import BadEvent
 from bayou_core.priors import Dirichlet
@@ -229,3 +230,21 @@ def test_labelled_puts_the_label_where_it_is_read(event):
     before = repr(event)
     assert read(Reader(Settings(label="a.b")).labelled(event, "new"), label="a.b")["label"] == "'new'"
     assert repr(event) == before
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        [1, -0.0, 2**53 - 1],
+        [1, 2.5],
+        [1, None],
+        [1e300],
+        ["a", None, "b-1"],
+        ["a", " b"],
+        ["a", "null"],
+        ["a", ""],
+    ],
+)
+def test_a_column_of_ids_is_read_as_each_would_be_alone(ids):
+    (events,) = Reader(Settings(id="id")).rows([{"id": each} for each in ids])
+    assert events.ids == [None if each == 1e300 else read_id(each) for each in ids]

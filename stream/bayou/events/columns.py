@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayou.events.fields import CATEGORY, CODES, FEATURE, IGNORED, OUTSIDE, TEXT, Field, Fields
 from bayou.events.flatten import Flat
-from bayou.events.values import Ordinary, out_of_range, read_amounts, read_feature
+from bayou.events.values import Ordinary, are_plain_ids, out_of_range, read_amounts, read_feature, read_id
 from bayou_core.columns import Batch, Coded, Faults, Floats
 from bayou_core.encoding import encode
 from bayou_core.errors import BadEvent
@@ -157,6 +157,21 @@ def read_role(columns: Iterable[tuple[Field, Column]], read: Callable[..., Any],
         rule = functools.partial(_refuse, field) if field.fault else functools.partial(read, name=field.name)
         parts.append(distinct(_mapped(column, rule, faults), unique=False))
     return functools.reduce(_coalesced, parts)
+
+
+def read_ids(columns: list[tuple[Field, Column]], faults: Faults) -> list[str | None]:
+    """Ids are all distinct, so the usual ones are spared the rule for each value."""
+    (field, column), *others = columns
+    alone = not others and not field.fault
+    if (
+        alone
+        and not isinstance(column, Coded)
+        and ((np.abs(column) < 2**53) & (column == np.floor(column))).all()
+    ):
+        return list(map(repr, column.astype(np.int64).tolist()))
+    if not (alone and isinstance(column, Coded) and are_plain_ids(column.values)):
+        column = read_role(columns, read_id, faults)
+    return list(map([*column.values, None].__getitem__, column.codes.tolist()))
 
 
 def read_numeric_role(

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from bayou.events import times
 from bayou.events.choices import Choices
-from bayou.events.columns import Column, Columns, add_faults, distinct, read_numeric_role, read_role
+from bayou.events.columns import Column, Columns, add_faults, distinct, read_ids, read_numeric_role, read_role
 from bayou.events.fields import NUMBERS, Field, Fields
 from bayou.events.flatten import Flat, flatten
 from bayou.events.records import JsonDecoder, Packed, pack_dicts
 from bayou.events.single import Single
-from bayou.events.values import Ordinary, read_id, read_label, read_weight
+from bayou.events.values import Ordinary, read_label, read_weight
 from bayou.settings import Settings
 from bayou.spans import Spans
 from bayou_core.columns import Batch, Coded, Faults, Floats
@@ -116,10 +116,9 @@ class Reader:
                 yield self._events(flat, start)
                 start += flat.size
 
-    def recall(self, maps: Spans) -> Iterator[Events]:
+    def recall(self, packed: Packed) -> Iterator[Events]:
         """Sound events that were kept as their `flat.maps`, with their features and weights alone."""
-        packed, start = Packed(), 0
-        packed.pieces, packed.sizes = list(filter(None, maps)), maps.lengths.tolist()
+        start = 0
         for flat in flatten(packed):
             labels = Coded((), np.full(flat.size, -1, np.int32))
             weights = self._weights(self._columns.roles(flat).get("weight", []), flat.size, {})
@@ -183,8 +182,7 @@ class Reader:
                     faults.setdefault(row, batch.faults[row])
         weights, ids = self._weights(roles.get("weight", []), flat.size, faults), None
         if "id" in roles:
-            coded = read_role(roles["id"], read_id, faults)
-            ids = list(map([*coded.values, None].__getitem__, coded.codes.tolist()))
+            ids = read_ids(roles["id"], faults)
         elif self.settings.id:
             ids = [None] * flat.size
         seconds = self._times(roles.get("time", []), timestamps, labels, faults)

@@ -155,6 +155,16 @@ def read_id(value: Any, name: str = "id") -> str | None:
     return value if value is None or isinstance(value, str) else spelled(value, name)
 
 
+def are_plain_ids(values: Sequence[Any]) -> bool:
+    """Whether `read_id` would leave each of these as it is. It errs towards no."""
+    try:
+        text = "".join(values)
+    except TypeError:
+        return False
+    visible = text.isascii() and text.isprintable() and " " not in text
+    return visible and max(map(len, values), default=0) <= limits.NAME_CHARACTERS and NULLS.isdisjoint(values)
+
+
 def read_weight(value: Any, name: str) -> float | None:
     value = _single(value, name)
     if isinstance(value, str):
