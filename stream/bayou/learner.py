@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
+from bayou.join.worker import worker_for
 from bayou.log import open_log
 from bayou.log.protocol import DeliveryFailed, Log, LogUnavailable
 from bayou.plan import Plan, Seed
@@ -73,7 +74,9 @@ class Learner:
         A log that is out of reach is an error at the start, and is waited for later on.
         """
         with self._running, self._connected() as log:
-            worker = Worker(log, self._plan, time.time)
+            if not until_caught_up:
+                self._plan.await_labels(log)
+            worker = worker_for(log, self._plan, time.time)
             self._loop(worker, until_caught_up)
             if not self.outage:
                 worker.finish()

@@ -1,5 +1,6 @@
 """What a learner was asked to learn, held against what its model has learned so far."""
 
+import logging
 import os
 import uuid
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from bayou.snapshot import ORIGIN, Generation, Header, Snapshot, digest
 from bayou_core import storage
 from bayou_core.errors import BadSetting, BayouError
 from bayou_core.model import BayesianNB
+
+logger = logging.getLogger(__name__)
 
 
 class ModelConflict(BayouError):
@@ -63,6 +66,11 @@ class Plan:
             raise BadSetting(
                 "a half-life in events cannot be merged across partitions: give a duration, such as 7d"
             )
+        if settings.labels_topic == self.topic:
+            raise BadSetting(
+                f"{self.topic!r} cannot hold both the events and their late labels: give the labels a topic "
+                "of their own, or leave out --labels-topic if each event carries its label"
+            )
         if self.seed:
             theirs = self.seed.settings
             ours = Settings(spec=settings.spec, adaptive=settings.adaptive)
@@ -81,6 +89,12 @@ class Plan:
         settings = self.fresh_settings
         topics = {name: topic_id(log, name) for name in (self.topic, settings.labels_topic) if name}
         return origin(number, topics, settings, self.seed, now)
+
+    def await_labels(self, log: Log) -> None:
+        """A learner that keeps running may well start before the first label is sent."""
+        if (name := self.fresh_settings.labels_topic) and log.topic(self.topic) and not log.topic(name):
+            log.ensure_topic(name)
+            logger.warning("There was no topic %s, so it was created to wait for labels", name)
 
     def check(self, generation: Generation) -> Settings:
         """The generation's settings, if this plan may go on with it."""

@@ -67,9 +67,7 @@ class Shard:
 
     def skip(self, partition: Partition, offset: int) -> None:
         """Go on from `offset`, since the log no longer holds this shard's own, and record the gap."""
-        gap = Gap(*partition, self.offsets[partition], offset)
-        self._gaps = (*self._gaps, gap)[-GAPS_KEPT:]
-        self.counts["skipped"] += abs(gap.end - gap.start)
+        self._note_gap(Gap(*partition, self.offsets[partition], offset))
         self._move(partition, offset)
 
     def snapshot(self, shards: int, now: float) -> Snapshot:
@@ -107,6 +105,10 @@ class Shard:
     def _teach(self, events: Events, labels: Coded, served: BayesianNB | None) -> dict[int, BadEvent]:
         """The one place where a shard's model learns."""
         return self._model.learn_batch(events.batch, labels, events.weights, events.times)
+
+    def _note_gap(self, gap: Gap) -> None:
+        self._gaps = (*self._gaps, gap)[-GAPS_KEPT:]
+        self.counts["skipped"] += abs(gap.end - gap.start)
 
     def _move(self, partition: Partition, offset: int) -> None:
         self.rank += abs(offset - self.offsets[partition])

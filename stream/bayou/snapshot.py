@@ -77,6 +77,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     counts: dict[str, int] = {}
     """Records by outcome, such as `learned`, `rejected` and `unlabelled`. They add up across shards."""
     gaps: tuple[Gap, ...] = ()
+    join: dict[str, Any] | None = None
+    """What a model with late labels needs, beside its positions, to find again the records that it held."""
     written: float
     """Seconds since the epoch."""
 

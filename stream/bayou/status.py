@@ -30,6 +30,16 @@ class Counted:
     def unlabelled(self) -> int:
         return self.counts["unlabelled"]
 
+    @property
+    def pending(self) -> int:
+        """Events that wait for a late label."""
+        return self.counts["pending"]
+
+    @property
+    def expired(self) -> int:
+        """Events whose label window passed with no label."""
+        return self.counts["expired"]
+
 
 @dataclass(frozen=True)
 class Status(Counted):

@@ -17,6 +17,7 @@ from bayou.progress import Hints, Progress
 from bayou.publisher import Publisher
 from bayou.quality import Quality
 from bayou.rejects import rejects_topic
+from bayou.settings import Settings
 from bayou.shard import Shard
 from bayou.snapshot import ORIGIN, Generation, Header, Snapshot, group_of
 from bayou.status import Status
@@ -73,6 +74,10 @@ class Worker:
         self.status: Status | None = None
         """The merged model that batches are scored with."""
         self.read = 0
+
+    @property
+    def settings(self) -> Settings:
+        return self._reader.settings
 
     def step(self, timeout: float) -> int:
         """Read, learn, and publish what is due. Returns how many records were read."""
@@ -202,7 +207,8 @@ class Worker:
             self._routes |= dict.fromkeys(partitions, held)
         self.restored = True
         for partition, held in self._routes.items():
-            self._unacknowledged[partition] = offset = held.shard.resume(partition)
+            self._unacknowledged[partition] = held.shard.resume(partition)
+            offset = held.shard.offsets[partition]
             if self._bounds[partition].start <= offset <= self._bounds[partition].end:
                 self._member.seek(partition, offset)
             else:
@@ -235,20 +241,22 @@ class Worker:
         if self._member is None or held is None or self._outdated():
             self.forget()
             return
-        offset, (start, end) = held.shard.resume(partition), self._bounds[partition]
+        offset, (start, end) = held.shard.offsets[partition], self._bounds[partition]
         if not start <= offset <= end:
             cause = "retention has deleted" if offset < start else "the log was truncated and has lost"
             low, high = (offset, start) if offset < start else (end, offset)
             gap = f"{cause} offsets {low} to {high - 1} of {partition.topic}, partition {partition.number}"
-            if not self._plan.skip_gaps:
-                self.commit()
-                raise GapInLog(
-                    f"{gap}, where the model {self._plan.model!r} stands at {offset}. "
-                    f"Go on and record the gap with --skip-gaps, or {self._plan.remedy}"
-                )
-            logger.warning("Skipping a gap: %s", gap)
+            self._accept_gap(gap, f"where the model {self._plan.model!r} stands at {offset}")
             held.shard.skip(partition, start if offset < start else end)
-        self._member.seek(partition, held.shard.resume(partition))
+        self._member.seek(partition, held.shard.offsets[partition])
+
+    def _accept_gap(self, gap: str, need: str) -> None:
+        if not self._plan.skip_gaps:
+            self.commit()
+            raise GapInLog(
+                f"{gap}, {need}. Go on and record the gap with --skip-gaps, or {self._plan.remedy}"
+            )
+        logger.warning("Skipping a gap: %s", gap)
 
     # Learning and publishing.
 
