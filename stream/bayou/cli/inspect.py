@@ -99,7 +99,7 @@ def _quality(found: "Report") -> Iterator["RenderableType"]:
 def _features(found: "Report", top: int) -> Iterator["RenderableType"]:
     if not (features := found["features"]):
         return
-    most, total = features[0]["bits"] or 1.0, found["feature_count"]
+    most, total = max(features[0]["bits"], 0.1), found["feature_count"]
     among = f"{len(features)} of {total:,}, " if total > len(features) else ""
     yield heading(f"Features, {among}by what each alone tells about the label")
     yield table(
