@@ -47,6 +47,9 @@ class Shard:
         """The earliest offset that this shard still needs."""
         return self.offsets[partition]
 
+    def position(self, partition: Partition) -> Position:
+        return Position(*partition, self.offsets[partition], self.resume(partition))
+
     def learn(
         self, records: Records, rows: slice, served: BayesianNB | None, now: float
     ) -> dict[int, BadEvent]:
@@ -76,7 +79,7 @@ class Shard:
             self._header,
             shards=shards,
             rank=self.rank,
-            positions=tuple(Position(*key, offset, self.resume(key)) for key, offset in self.offsets.items()),
+            positions=tuple(map(self.position, self.offsets)),
             counts=dict(+self.counts),
             gaps=self._gaps,
             written=now,

@@ -19,7 +19,7 @@ from bayou.quality import Quality
 from bayou.rejects import rejects_topic
 from bayou.settings import Settings
 from bayou.shard import Shard
-from bayou.snapshot import ORIGIN, Generation, Header, Snapshot, group_of
+from bayou.snapshot import ORIGIN, Generation, Header, Position, Snapshot, group_of
 from bayou.status import Status
 from bayou_core.errors import BayouError
 
@@ -68,7 +68,7 @@ class Worker:
         self.restored = False
         self._bounds: dict[Partition, Bounds] = {}
         self._surveyed = self._rested = self._committed = -math.inf
-        self._unacknowledged: dict[Partition, int] = {}
+        self._unacknowledged: dict[Partition, Position] = {}
         self._truncated: dict[Partition, int] = {}
         self._horizon = 0
         self.status: Status | None = None
@@ -207,7 +207,7 @@ class Worker:
             self._routes |= dict.fromkeys(partitions, held)
         self.restored = True
         for partition, held in self._routes.items():
-            self._unacknowledged[partition] = held.shard.resume(partition)
+            self._unacknowledged[partition] = held.shard.position(partition)
             offset = held.shard.offsets[partition]
             if self._bounds[partition].start <= offset <= self._bounds[partition].end:
                 self._member.seek(partition, offset)
@@ -316,16 +316,17 @@ class Worker:
         for held, size in zip(due, sizes, strict=True):
             held.published, held.revision = held.shard.rank, held.shard.revision
             held.since, held.size = now, size
-            self._unacknowledged |= {key: held.shard.resume(key) for key in held.shard.offsets}
+            self._unacknowledged |= {key: held.shard.position(key) for key in held.shard.offsets}
 
     def _acknowledge(self) -> None:
         """Group offsets serve only lag tools: a learner never reads them."""
-        offsets = {key: offset for key, offset in self._unacknowledged.items() if key in self._routes}
+        positions = {key: at for key, at in self._unacknowledged.items() if key in self._routes}
         self._unacknowledged = {}
-        if offsets and self._member and not self._outdated():
-            self._member.commit(offsets)
+        if positions and self._member and not self._outdated():
+            self._member.commit({key: at.offset for key, at in positions.items()})
+            needed = {key: at.resume for key, at in positions.items()}
             # No group reads the rejects, so nothing else would ever let an embedded log trim them.
-            self._member.release(offsets | {Partition(rejects_topic(self._plan.model), 0): sys.maxsize})
+            self._member.release(needed | {Partition(rejects_topic(self._plan.model), 0): sys.maxsize})
 
     def _survey(self) -> None:
         self._surveyed = self._clock()

@@ -72,14 +72,11 @@ class KafkaMember(KafkaCursor):
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         self._check_open()
-        owned = {
-            known: OffsetAndMetadata(int(offset), "", -1)
-            for partition, offset in offsets.items()
-            if (known := TopicPartition(*partition)) in self._assigned
-        }
+        # Not only its own partitions: the learner of a join reads all of two topics.
+        progress = {TopicPartition(*key): OffsetAndMetadata(int(at), "", -1) for key, at in offsets.items()}
         try:
             if self._settled():
-                self._consumer.commit(owned, timeout_ms=COMMIT_MS)
+                self._consumer.commit(progress, timeout_ms=COMMIT_MS)
         except (errors.CommitFailedError, errors.RebalanceInProgressError):
             pass
         except errors.KafkaError as error:
