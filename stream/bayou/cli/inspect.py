@@ -16,6 +16,15 @@ if TYPE_CHECKING:
 
 _RANKED = 20
 _NOTES = 20
+_LATE = {
+    "pending": "events pending",
+    "expired": "expired",
+    "repeated": "repeated",
+    "labels": "labels read",
+    "unmatched": "unmatched",
+    "corrected": "corrected",
+    "uncorrected": "corrections not applied",
+}
 _SHORT = {"NormalInverseGamma": "NIG"}
 _MEANS = {"bernoulli": "share of 1", "poisson": "rate", "lognormal": "mean log", "hurdle": "else mean"}
 
@@ -56,10 +65,16 @@ def inspect_model(
 
 def _state(model: str, found: "Report", settings: Settings) -> Iterator["RenderableType"]:
     counts = {name: n for name, n in found.get("counts", {}).items() if n and name != "learned"}
+    late = {name: counts.pop(name, 0) for name in _LATE}
     rows = [
         ("learned", ", ".join([count(found["events"], "event"), *(f"{counts[k]:,} {k}" for k in counts)]))
     ]
     if "topic" in found:
+        if settings.labels_topic:
+            shown = (
+                f"{n:,} {_LATE[name]}" for name, n in late.items() if n or name in ("pending", "expired")
+            )
+            rows.append(("late labels", ", ".join(shown)))
         lag = "which is gone" if found["lag"] is None else f"lag {found['lag']:,}"
         rows.append(("topic", f"{found['topic']}, {lag}"))
         rows.append(("version", f"{found['version']}, published {span(found['age'])} ago"))

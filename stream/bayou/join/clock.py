@@ -55,6 +55,11 @@ class Clock(msgspec.Struct):
     marks: list[tuple[int, int]] = []
     """Earlier values of `ticked` and `reached`."""
 
+    @property
+    def standing(self) -> object:
+        """What a tick leaves for later ones."""
+        return self.passed, self.reached, self.marks[-1:]
+
     def note(self, partition: int, times: Integers) -> None:
         if len(times):
             self.trails.setdefault(partition, Trail()).note(times)
@@ -96,7 +101,9 @@ class Clock(msgspec.Struct):
 
     def _waited(self, now: int, patience: int) -> int:
         """The time that the stream had reached `patience` ago."""
-        if not self.marks or now - self.marks[-1][0] >= patience // STEPS:
+        if not self.marks or (
+            now - self.marks[-1][0] >= patience // STEPS and self.marks[-1][1] != self.reached
+        ):
             self.marks.append((now, self.reached))
         while len(self.marks) > 1 and now - self.marks[1][0] >= patience:
             del self.marks[0]

@@ -80,7 +80,10 @@ class JoinedShard(Shard):
         since = moment - max(self._state.clock.ticked, self._began if lagging else NEVER)
         if self.rereading or 0 <= since < clock.TICK:
             return
+        before = self._state.horizon, self._state.clock.standing
         self._let_go(self._state.clock.tick(moment, lagging, self._window))
+        # Of two snapshots at the same offsets, the one whose clock is further is the better.
+        self.rank += before != (self._state.horizon, self._state.clock.standing)
         self._goals = {key: ends[key] for key in self.offsets}
         self._ahead = self._state.clock.ahead(self._lagging(clock.BLOCK), self._window // 4)
 
@@ -310,7 +313,6 @@ class JoinedShard(Shard):
         state.refusals = [each for each in state.refusals if each[1] >= firsts[each[1] >> OFFSET_BITS]]
         state.stuck = {place: time for place, time in state.stuck.items() if time >= horizon}
         self._refusing, self._due = {}, None
-        self.rank += 1  # Of two snapshots at the same offsets, the one that needs less of the log is better.
 
     def _count_expired(self) -> None:
         due = self._state.clock.time(self._lagging()) - self._window

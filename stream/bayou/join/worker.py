@@ -16,7 +16,7 @@ from bayou.worker import Worker
 
 def worker_for(log: Log, plan: Plan, clock: Callable[[], float]) -> Worker:
     """Where the plan has no settings, only the model can tell whether it has late labels."""
-    if not plan.fresh_settings.labels_topic:
+    if not (plan.settings and plan.settings.labels_topic):
         worker = Worker(log, plan, clock)
         if not worker.settings.labels_topic:
             return worker
