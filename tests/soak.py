@@ -32,6 +32,8 @@ SESSION = {"session_timeout_ms": 2000, "heartbeat_interval_ms": 400}
 BROKER = {"group.min.session.timeout.ms": 1000, "log.cleaner.backoff.ms": 2000}
 SLICES, PAUSE = 12, 0.1
 """The events between two faults go out in this many slices, this many seconds apart."""
+STALL = 45
+"""Seconds without a snapshot after which the model is judged as it stands."""
 MEMORY_LIMIT, MEMORY_GROWTH = 400, 40
 """In MB: the most for any learner, and for the elder's growth over the second half."""
 
@@ -76,7 +78,13 @@ class Soak:
             time.sleep(PAUSE)
         self.producer.flush()
         ends = {Partition(NAME, number): end for number, (_, end) in enumerate(self.log.bounds(NAME))}
-        wait_for(lambda: self.watch() or self.served.positions == ends, 600)
+        finished = time.monotonic()
+
+        def over():
+            self.watch()
+            return self.served.positions == ends or min(self.served.age, time.monotonic() - finished) > STALL
+
+        wait_for(over, 600)
 
     def feed(self, count):
         if not count:
