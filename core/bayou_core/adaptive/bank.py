@@ -11,10 +11,8 @@ from bayou_core.adaptive import bins, steps, weighing
 from bayou_core.adaptive.marginals import POISSON
 from bayou_core.adaptive.packing import FIELDS, Packed
 from bayou_core.adaptive.state import (
-    CLASS_PRIOR,
     DETAILED_CLASSES,
     DETAILED_FEATURES,
-    JOINT,
     MEMBERS,
     RESERVED,
     SCALES,
@@ -38,17 +36,13 @@ Key = tuple[str, Hashable]
 def blank_core(slots: int, classes: int) -> Core:
     weights = np.zeros((slots, MEMBERS, 2))
     weights[..., 0] = weighing.START
-    weights[[CLASS_PRIOR, JOINT, STACK], :, 0] = [
-        [weighing.PRIOR_START],
-        [weighing.JOINT_START],
-        [1 / MEMBERS],
-    ]
+    weights[STACK, :, 0] = 1 / MEMBERS
     return Core(
         cells=np.zeros((slots, SCALES, 1 + classes, M2 + 1)),
         ranges=np.zeros((slots, 2)),
         weights=weights,
         biases=np.zeros((classes, MEMBERS, 2)),
-        losses=np.zeros(MEMBERS + 1),
+        losses=np.zeros((2, MEMBERS + 1)),
         stamps=np.ones(SCALES),
         meta=np.zeros((slots, Numbers.meta_width)),
         places=np.full(slots, -1, np.intp),
@@ -88,10 +82,11 @@ class Bank:
         self.slots: dict[str, dict[Hashable, int]] = defaultdict(dict)
         self.core, self.detail = blank_core(RESERVED, 0), blank_detail(0, 0)
         self.vocabularies = FadingCategories(exact.spec, exact.classes), FadingText(exact.spec, exact.classes)
-        self._tables = _tables(0, 0)
+        self._tables = 0, 0, _tables(0, 0)
+        """The features and classes that they have room for, in one value, which threads see whole."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_tables": _tables(0, 0)}
+        return vars(self) | {"_tables": (0, 0, _tables(0, 0))}
 
     def widen(self) -> None:
         """Make room for every class."""
@@ -108,7 +103,8 @@ class Bank:
         """
         ordered = sorted(features, key=lambda feature: (feature[0], repr(plain(feature[2])), feature[1]))
         keys = dict.fromkeys((family, plain(name)) for _, family, name in ordered)
-        self.add([(family, name) for family, name in keys if name not in self.slots[family]])
+        if new := [(family, name) for family, name in keys if name not in self.slots[family]]:
+            self.add(new)
 
     def add(self, keys: list[Key]) -> None:
         first, detailed = RESERVED + len(self.keys), self.detail.slots.tolist()
@@ -152,10 +148,12 @@ class Bank:
         return bool(clock >= 0)
 
     def arguments(self, packed: Packed) -> tuple[Any, ...]:
-        floats, ints, numbers = packed
-        tables, cells = self._tables, SCALES * len(self.core.biases) * numbers
-        if tables.terms.shape[1] < cells or len(tables.key) < 2 + numbers:
-            tables = self._tables = _tables(max(numbers, len(tables.key)), cells)
+        floats, ints, numbers, fields = packed
+        room, classes, tables = self._tables
+        if numbers + fields > room or len(self.core.biases) > classes:
+            room, classes = max(numbers + fields, room), len(self.core.biases)
+            tables = _tables(room, classes)
+            self._tables = room, classes, tables
         categories, text = self.vocabularies
         words = Words(categories.cells, categories.meta), Words(text.cells, text.meta)
         return (
@@ -175,8 +173,12 @@ def _roomy(needed: int, held: int) -> int:
     return max(needed, held * 5 // 4) if needed > held else held
 
 
-def _tables(numbers: int, cells: int) -> steps.Tables:
-    return steps.Tables(np.full(2 + numbers, -1, np.intp), np.empty((5, cells)))
+def _tables(features: int, classes: int) -> steps.Tables:
+    terms, last = (
+        np.empty((5, SCALES * classes * features)),
+        features + (MEMBERS + 1) * classes * (features + 3),
+    )
+    return steps.Tables(np.full(3 + features, -1, np.intp), terms, np.zeros(last))
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayou_core.adaptive import steps
 from bayou_core.adaptive.bank import Bank
-from bayou_core.adaptive.packing import ordered, pack_one
+from bayou_core.adaptive.packing import NO_LESSON, ordered, pack_one
 from bayou_core.adaptive.state import JOINT_RECENT
 from bayou_core.columns import Floats
 from bayou_core.encoding import Event
@@ -19,7 +19,7 @@ def contributions(bank: Bank, event: Event) -> tuple[Floats, dict[Hashable, Floa
     slots, terms, gaps, trust = steps.dissect(*bank.arguments(packed))
     weighted = terms * (bank.core.weights[slots, :, 0] * trust).T[:, None, :]
     logits = weighted.sum(axis=0)
-    present = ~np.isnan(np.frombuffer(packed[0])[2 : 2 + packed[2]])
+    present = ~np.isnan(np.frombuffer(packed[0])[len(NO_LESSON) :][: packed[2]])
     places = np.where(present, bank.core.places[slots[: packed[2]]], -1)
     for at in range(2):
         if (joint := weighted[JOINT_RECENT + at, :, -1]).any():

@@ -6,7 +6,7 @@ nothing to them, which shrinks its correlations towards 0 and keeps every matrix
 
 import math
 
-from bayou_core.adaptive.marginals import sample
+from bayou_core.adaptive.marginals import NO_PRIOR, sample
 from bayou_core.adaptive.state import POOLED, RECENT, Core, Detail
 from bayou_core.columns import Floats, Rows
 from bayou_core.families.number_kernels import (
@@ -25,7 +25,6 @@ SHARED_PRIOR = 12.0
 MOST_MISSING = 16
 """Integrating out k values takes k³ steps. An event that lacks more is scored feature by feature."""
 _FARTHEST = 1e6
-_UNDECLARED = (0.0, 0.0, 0.0, 0.0)
 
 
 @formula
@@ -44,7 +43,7 @@ def add_outer(matrix: Floats, vector: Floats) -> None:
 
 @formula
 def centre(core: Core, slot: int, scale: int, c: int, fade: float) -> float:
-    prior = normal_prior(_UNDECLARED, sample(core, slot, scale, POOLED, fade))
+    prior = normal_prior(NO_PRIOR, sample(core, slot, scale, POOLED, fade))
     return normal_posterior(prior, sample(core, slot, scale, c + 1, fade))[0]
 
 
@@ -96,7 +95,7 @@ def factorise(
                 shared[i, j] += matrix[i, j]
     for c in range(len(counts)):
         matrix, weight = detail.precision[at, c], counts[c] * fade
-        kappa = weight + normal_prior(_UNDECLARED, (0.0, 0.0, 0.0))[1]
+        kappa = weight + normal_prior(NO_PRIOR, (0.0, 0.0, 0.0))[1]
         factor = (kappa + 1) / kappa / (weight + SHARED_PRIOR)
         for i in range(size):
             for j in range(size):
@@ -148,7 +147,7 @@ def _dot(a: Floats, b: Floats) -> float:
 
 @in_place
 def _complete(precision: Floats, gap: Floats, missing: Rows, small: Floats) -> float:
-    """Marginalise: the distance is the least over the missing values, and their block's log determinant joins."""
+    """Marginalise: fill the gaps so that the distance is least, and give their block's log determinant."""
     lost = len(missing)
     for i in range(lost):
         for j in range(lost):

@@ -31,6 +31,7 @@ from bayou_core.jit import formula, in_place
 
 POISSON = HURDLE + 1
 """One more form of number."""
+NO_PRIOR = (0.0, 0.0, 0.0, 0.0)
 KNOWN = RULE
 """A place in a token's meta that only heads use. Tokens get rows ahead of time, and count once learned."""
 SHRINK = 2.0**-12
@@ -38,7 +39,7 @@ SHRINK = 2.0**-12
 
 LANES = 64
 # A tile gathers the arguments of `terms_of` for that many cells, so that one loop can vectorise over them.
-_OWN, _ALL, _PRIOR, _FORM, TILE = (plane * LANES for plane in (0, 5, 10, 14, 15))
+_OWN, _ALL, _PRIOR, TILE = (plane * LANES for plane in (0, 5, 10, 15))
 
 
 @formula
@@ -97,7 +98,6 @@ def build(core: Core, slots: Rows, width: int, fades: Fades, tile: Floats, table
             for slot in slots:
                 _put(tile, _OWN + lane, counts_in(core.cells[slot], scale, c + 1, fades[scale]))
                 _put(tile, _ALL + lane, counts_in(core.cells[slot], scale, POOLED, fades[scale]))
-                # The fifth plane is the form, so `_FORM` follows `_PRIOR`.
                 _put(tile, _PRIOR + lane, (*declared_prior(core.meta, slot), core.meta[slot, FORM]))
                 lane += 1
                 if lane == LANES:
@@ -108,9 +108,19 @@ def build(core: Core, slots: Rows, width: int, fades: Fades, tile: Floats, table
 
 @in_place
 def _flush(tile: Floats, lanes: int, tables: Floats, done: int) -> None:
-    for k in range(LANES if lanes else 0):
-        declared = _get(tile, _PRIOR + k)
-        _put(tile, k, terms_of(int(declared[4]), declared[:4], _get(tile, _ALL + k), _get(tile, k), HEAVY))
+    unusual = 0.0
+    for k in range(lanes):
+        unusual += tile[_ALL + ZEROS * LANES + k] + tile[_PRIOR + LANES + k]
+    if unusual:
+        for k in range(LANES):
+            prior = _get(tile, _PRIOR + k)
+            _put(
+                tile, k, terms_of(int(prior[4]), prior[:4], _get(tile, _ALL + k), _get(tile, _OWN + k), HEAVY)
+            )
+    elif lanes:  # With no zeros and no priors, most of the formula compiles away.
+        for k in range(LANES):
+            everyone, own = (0.0, *_get(tile, _ALL + k)[1:]), (0.0, *_get(tile, _OWN + k)[1:])
+            _put(tile, k, terms_of(GAUSSIAN, NO_PRIOR, everyone, own, HEAVY))
     for plane in range(5):
         source, target = tile[plane * LANES :], tables[plane, done:]
         for k in range(lanes):
@@ -171,7 +181,7 @@ def _entries(columns: Columns, field: int, event: int) -> range:
 
 @in_place
 def score_tokens(words: Words, columns: Columns, field: int, event: int, fades: Fades, out: Floats) -> None:
-    """One field's term as [scale, class]. Words are far from independent, so n of them count as √n."""
+    """One field's term as [scale, class]. Words are far from independent, so n of them count as n^¾."""
     out[:SCALES] = 0.0
     twin = columns.twins[field]
     # A value such as "12" is learned both ways but scored in one, so the two must not share the credit.
@@ -189,10 +199,7 @@ def score_tokens(words: Words, columns: Columns, field: int, event: int, fades: 
     if length > 1:
         for scale in range(SCALES):
             for c in range(out.shape[1]):
-                out[scale, c] /= length**TEXT_POWER
-
-
-TEXT_POWER = 0.5
+                out[scale, c] /= math.sqrt(math.sqrt(length))
 
 
 @in_place

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,8 @@ from bayou_core.jit import kernel
 
 WEIGHTS_HALF_LIFE = 5000.0
 """In events, of a part's say in the weights once it has fallen idle."""
+_TRACE = 1e-9
+"""What is kept of outdated statistics: enough to tell that their features were seen."""
 
 
 def merge(merged: Bank, parts: Sequence[Bank]) -> None:
@@ -37,44 +40,51 @@ def merge(merged: Bank, parts: Sequence[Bank]) -> None:
     merged.clock, merged.width = sum(part.clock for part in parts), len(merged.exact.classes)
     core, detailed = merged.core, merged.width <= DETAILED_CLASSES
     weights, biases, held = _Average(core.weights), _Average(core.biases), []
-    for part, age in zip(parts, ages(parts), strict=True):
+    lags = _lags(parts)
+    outdated: Any = (lags > np.array([_since_restart(part) for part in parts])).any(axis=1)
+    for part, age, gone in zip(parts, lags.max(axis=1), outdated, strict=True):
         slots = np.array([*range(RESERVED), *(merged.slots[family][name] for family, name in part.keys)])
         columns = np.array([merged.exact.classes.index[label] for label in part.exact.classes.labels])
-        fades = tuple(
-            0.5 ** (age / np.array([FAST_HALF_LIFE, RECENT_HALF_LIFE, math.inf])) / part.core.stamps
-        )
+        shares = 0.5 ** (age / FAST_HALF_LIFE), 0.5 ** (age / RECENT_HALF_LIFE), _TRACE if gone else 1.0
+        fades = tuple(shares / part.core.stamps)
         _absorb(core, merged.detail, part.core, part.detail, slots, columns, fades, detailed)
         for vocabulary, other in zip(merged.vocabularies, part.vocabularies, strict=True):
             keys, cells = other.table()
             vocabulary.absorb(Table(keys, cells * fades), columns)
         weights.add(slots, part.core.weights, age)
         biases.add(columns, part.core.biases, age)
-        core.losses[:] += part.core.losses * weighing.MEMORY**age
-        held.append((part, slots, columns))
+        core.losses[:] += part.core.losses * 0.5 ** (age / RECENT_HALF_LIFE)
+        held.append((part, slots, columns, fades[STEADY]))
+    # Between the sum and the mean: the parts judged their members by less data than these now have.
+    core.losses[:] /= math.sqrt(len(parts))
     weights.finish()
     biases.finish()
     if detailed:
-        for part, slots, columns in held:
-            _absorb_bins(core, merged.detail, part.core, part.detail, slots, columns)
+        for part, slots, columns, fade in held:
+            _absorb_bins(core, merged.detail, part.core, part.detail, slots, columns, fade)
         for scale in (RECENT, STEADY):
             steps.factorise(core, merged.detail, scale, merged.width)
 
 
-def ages(parts: Sequence[Bank]) -> list[float]:
-    """How many events each part lags behind the liveliest, going by the times of their recent events.
+def _lags(parts: Sequence[Bank]) -> Floats:
+    """As [i, j], about how many events part j has learned since part i did, going by their recent times.
 
     Without this, a partition that fell idle before a change would hold the merged model back for ever.
     A part that was given no times, such as the file that a service started from, came before all that were.
     """
     n, mean, m2 = np.array([part.core.cells[TIME, RECENT, POOLED, [N, MEAN, M2]] for part in parts]).T
     clocks, timed = np.array([part.clock for part in parts], np.float64), n > 0
-    if not timed.any():
-        return [0.0] * len(parts)
     # The standard deviation of those times spans this many events, in an old part or a young one.
-    events = np.minimum(RECENT_HALF_LIFE / math.log(2), clocks / math.sqrt(12))[timed]
-    rates = events / np.maximum(np.sqrt(m2[timed] / n[timed]), 1e-3)
-    lags = mean[timed] - np.where(timed, mean, -math.inf)[:, None]
-    return np.clip(lags * rates, 0, clocks[timed]).max(axis=1).tolist()  # type: ignore[no-any-return]
+    events = np.minimum(RECENT_HALF_LIFE / math.log(2), clocks / math.sqrt(12))
+    rates = events / np.maximum(np.sqrt(m2 / np.where(timed, n, 1.0)), 1e-3)
+    lags = (mean - np.where(timed, mean, -math.inf)[:, None]) * rates
+    return np.clip(lags, 0, clocks * timed)  # type: ignore[no-any-return]
+
+
+def _since_restart(part: Bank) -> float:
+    """The events learned since the part last found its steady statistics outdated, if it ever did."""
+    events = steps.steady_events(part.core)
+    return events if events < part.clock - 1 else math.inf
 
 
 class _Average:
@@ -134,12 +144,10 @@ def _absorb(
 
 @kernel
 def _absorb_bins(
-    core: Core, detail: Detail, other: Core, other_detail: Detail, slots: Rows, columns: Rows
+    core: Core, detail: Detail, other: Core, other_detail: Detail, slots: Rows, columns: Rows, fade: float
 ) -> None:
     for i, slot in enumerate(other_detail.slots):
         place = core.places[slots[slot]]
         if place >= 0:
             ours, theirs = bins.frame(core, slots[slot]), bins.frame(other, slot)
-            bins.absorb(
-                detail.bins[place], ours, other_detail.bins[i] / other.stamps[STEADY], theirs, columns
-            )
+            bins.absorb(detail.bins[place], ours, other_detail.bins[i] * fade, theirs, columns)

@@ -11,8 +11,9 @@ from bayou_core import limits, screening, storage, values
 from bayou_core.adaptive import merging, steps, storing
 from bayou_core.adaptive.bank import Bank
 from bayou_core.adaptive.explaining import contributions
-from bayou_core.adaptive.packing import FIELDS, pack_batch, pack_one
+from bayou_core.adaptive.packing import FIELDS, Packed, Shape, pack_batch, pack_one
 from bayou_core.columns import Batch, Coded, Faults, Floats
+from bayou_core.encoding import Event
 from bayou_core.errors import BadSetting
 from bayou_core.explanation import Explanation
 from bayou_core.model import BayesianNB, Features
@@ -72,6 +73,7 @@ class AdaptiveNB(BayesianNB):
         super()._begin(spec)
         self._statistics = Statistics(spec, COST)
         self._bank = Bank(self._statistics)
+        self._last = Shape()
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
@@ -86,13 +88,25 @@ class AdaptiveNB(BayesianNB):
     def learn_one(self, x: Features, y: Any, w: float = 1.0, t: datetime | float | None = None) -> None:
         """Learn an event with weight `w`. Its time `t` only tells `merge` which models are up to date."""
         time = math.nan if t is None else screening.seconds(t)
-        event, label, weight = self._encode_one(x), values.label(y), values.weight(w)
-        if weight:
-            self._statistics.learn_one(event, label, weight, None)
-            bank, classes = self._bank, self._statistics.classes
+        bank, classes, label, weight = self._bank, self._statistics.classes, values.label(y), values.weight(w)
+        lesson = classes.index.get(label, len(classes.labels)), weight, time
+        if packed := self._last.packed(x, lesson):
+            super().learn_one(x, label, weight)
+        else:
+            event = self._encode_one(x)
+            if weight:
+                self._statistics.learn_one(event, label, weight, None)
+                packed = self._remember(x, event, pack_one(bank, event, lesson))
+        if packed and weight:
             bank.widen()
-            bank.run(pack_one(bank, event, (classes.index[label], weight, time)), _NO_OUTPUT)
-            bank.width = len(classes)
+            bank.run(packed, _NO_OUTPUT)
+            bank.width = len(classes.labels)
+
+    def _remember(self, x: Features, event: Event, packed: Packed) -> Packed:
+        numbers = event.get("number", {}).keys()
+        if len(numbers) == len(x) and not self.spec.flags and numbers <= self._bank.slots["number"].keys():
+            self._last = Shape(tuple(numbers), packed[1])
+        return packed
 
     def learn_batch(
         self,
@@ -162,7 +176,9 @@ class AdaptiveNB(BayesianNB):
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         labels = self._statistics.classes.labels
         out = np.empty((1, len(labels)))
-        self._bank.run(pack_one(self._bank, self._encode_one(x)), out)
+        if not ((packed := self._last.packed(x)) and self._bank.run(packed, out)):
+            event = self._encode_one(x)
+            self._bank.run(self._remember(x, event, pack_one(self._bank, event)), out)
         return dict(zip(labels, out.tolist()[0], strict=True))
 
     def score_batch(self, batch: Batch) -> Floats:

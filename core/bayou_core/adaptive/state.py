@@ -8,7 +8,7 @@ from bayou_core.jit import formula
 SCALES = 3
 FAST, RECENT, STEADY = range(SCALES)
 """Every statistic is kept at three time scales."""
-FAST_HALF_LIFE, RECENT_HALF_LIFE = 10.0, 150.0
+FAST_HALF_LIFE, RECENT_HALF_LIFE = 10.0, 120.0
 
 MEMBERS = 6
 BINNED, JOINT_RECENT, JOINT_STEADY = range(SCALES, MEMBERS)

@@ -1,7 +1,7 @@
 """One event after another: score it with every member, correct the weights, and update the statistics."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from bayou_core.adaptive.state import (
     CLASS_PRIOR,
     DETAILED_CLASSES,
     FAST,
+    FAST_HALF_LIFE,
     JOINT_RECENT,
     MEMBERS,
     POOLED,
     RECENT,
+    RECENT_HALF_LIFE,
     SCALES,
     STEADY,
     TIME,
@@ -27,6 +29,7 @@ from bayou_core.adaptive.state import (
     fades_of,
     scale_of,
 )
+from bayou_core.adaptive.weighing import multiply
 from bayou_core.columns import Floats, Rows
 from bayou_core.families.number_kernels import M2, MEAN, ONES, ZEROS, N, any_huge, single
 from bayou_core.jit import formula, in_place, kernel
@@ -35,22 +38,28 @@ CORRECTION_BUDGET = 2**14
 """Numbers × classes scored per event learned, on average. Wider models correct their weights less often."""
 RECENT_PERIOD, STEADY_PERIOD = 32, 256
 """The most events between two inversions of the covariances."""
+RIPE, KEPT = 400.5, 10.0
+"""Steady statistics of so many events can be outdated, and then shrink to the weight of so few."""
 _LARGEST_STAMP = 2.0**100
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Tables(NamedTuple):
-    """The numbers' terms, kept between calls. A kernel holds the GIL, so threads can share them."""
+    """Work that is kept between calls. A kernel holds the GIL, so threads can share it."""
 
     key: Rows
-    """The clock, the count of numbers, and their slots, for which `terms` was built."""
+    """The clock, the counts of numbers and of terms, and the numbers' slots, for which the rest was built."""
     terms: Floats
+    """The arguments of each number's term."""
+    last: Floats
+    """The numbers last scored, their terms and the logits. Learning an event often follows predicting it."""
 
 
 class Work(NamedTuple):
     """Scratch space for one call."""
 
     x: Floats
+    scored: Floats
     detailed: Floats
     """`x` by place."""
     terms: Floats
@@ -67,31 +76,28 @@ class Work(NamedTuple):
 
 
 @kernel
-def _unpack(floats: bytes, ints: bytes) -> tuple[Columns, Rows, Floats, Floats]:
-    """The inverse of `packing.pack`: the columns, and each event's class, weight and time."""
+def _unpack(floats: bytes, ints: bytes) -> tuple[Columns, Floats]:
+    """The inverse of `packing`: the columns, and [event, its class, weight and time]."""
     f, i = np.frombuffer(floats, np.float64), np.frombuffer(ints, np.intp)
     size, numbers, fields = i[0], i[1], i[2]
-    classes, i = i[3 : 3 + size], i[3 + size :]
-    slots, i = i[: numbers + fields + 2], i[numbers + fields + 2 :]
+    slots, i = i[3 : numbers + fields + 5], i[numbers + fields + 5 :]
     families, twins, i = i[:fields], i[fields : 2 * fields], i[2 * fields :]
     offsets, rows = i[: fields * size + 1], i[fields * size + 1 :]
-    values, counts = f[2 * size : (2 + numbers) * size].reshape(size, numbers), f[(2 + numbers) * size :]
-    return (
-        Columns(slots, values, families, twins, offsets, rows, counts),
-        classes,
-        f[:size],
-        f[size : 2 * size],
-    )
+    lessons, f = f[: 3 * size].reshape(size, 3), f[3 * size :]
+    values, counts = f[: numbers * size].reshape(size, numbers), f[numbers * size :]
+    return Columns(slots, values, families, twins, offsets, rows, counts), lessons
 
 
 @kernel
-def _work(columns: Columns, places: int, width: int) -> Work:
+def _work(tables: Tables, columns: Columns, places: int, width: int) -> Work:
     terms, numbers = len(columns.slots), columns.numbers.shape[1]
+    end = numbers + MEMBERS * width * terms
     return Work(
         np.empty(numbers),
+        tables.last[:numbers],
         np.empty(places),
-        np.empty((MEMBERS, width, terms)),
-        np.empty((MEMBERS + 1, width)),
+        tables.last[numbers:end].reshape(MEMBERS, width, terms),
+        tables.last[end : end + (MEMBERS + 1) * width].reshape(MEMBERS + 1, width),
         np.zeros((2, min(width, DETAILED_CLASSES), places)),
         np.empty(SCALES * width * numbers),
         np.zeros(marginals.TILE),
@@ -116,14 +122,13 @@ def _read(core: Core, columns: Columns, event: int, work: Work) -> int:
 
 
 @formula
-def _is_built(tables: Tables, clock: int, slots: Rows) -> bool:
-    """Whether the tables are for this clock and these numbers. Afterwards they are marked so."""
-    same = tables.key[0] == clock and tables.key[1] == len(slots)
-    tables.key[0], tables.key[1] = clock, len(slots)
-    for j in range(len(slots)):
-        same &= tables.key[2 + j] == slots[j]
-        tables.key[2 + j] = slots[j]
-    return bool(same)
+def _renew(held: Any, new: Any) -> bool:
+    """Copy, and say whether that changed anything."""
+    changed = False
+    for j in range(len(new)):
+        changed |= held[j] != new[j] and (held[j] == held[j] or new[j] == new[j])
+        held[j] = new[j]
+    return changed
 
 
 @in_place
@@ -140,8 +145,11 @@ def _score(
 ) -> None:
     terms, numbers, fades = work.terms, len(work.x), fades_of(core)
     slots, width = columns.slots[:numbers], terms.shape[1]
-    if not _is_built(tables, clock, slots):
+    stale = _renew(tables.key, (clock, numbers, len(columns.slots))) | _renew(tables.key[3:], slots)
+    if stale:
         marginals.build(core, slots, width, fades, work.tile, tables.terms)
+    if not (_renew(work.scored, work.x) or stale or len(columns.families)):
+        return
     marginals.score_numbers(core, slots, work.x, fades, tables.terms, work.flat, terms)
     for field in range(len(columns.families)):
         out = terms[:, :, numbers + field]
@@ -214,19 +222,12 @@ def _rebase(core: Core, detail: Detail, words: tuple[Words, Words]) -> None:
                 for plane in (ZEROS, ONES, N, M2):
                     core.cells[slot, scale, column, plane] *= fades[scale]
         for family in words:
-            _multiply(family.cells[:, :, scale], fades[scale])
+            multiply(family.cells[:, :, scale], fades[scale])
     for at in range(2):
         for matrix in detail.scatter[at]:
-            _multiply(matrix, fades[RECENT + at])
+            multiply(matrix, fades[RECENT + at])
     for counts in detail.bins:
-        _multiply(counts[:, :, 0], fades[STEADY])
-
-
-@formula
-def _multiply(matrix: Floats, factor: float) -> None:
-    for i in range(len(matrix)):
-        for j in range(matrix.shape[1]):
-            matrix[i, j] *= factor
+        multiply(counts[:, :, 0], fades[STEADY])
 
 
 @kernel
@@ -237,12 +238,42 @@ def factorise(core: Core, detail: Detail, scale: int, width: int) -> None:
 
 
 @formula
-def _is_due(clock: int, longest: int) -> bool:
-    """Often while a model is young, and so changes quickly."""
+def steady_events(core: Core) -> float:
+    return float(core.cells[WEIGHT, STEADY, POOLED, N] / core.stamps[STEADY])
+
+
+@formula
+def _is_due(clock: int, events: float, longest: int) -> bool:
+    """Often while statistics are of few events, and so change quickly."""
     period = 1
-    while period < longest and 32 * period <= clock:
+    while period < longest and 32 * period < events + 0.5:
         period *= 2
     return clock % period == 0
+
+
+@in_place
+def _learn(
+    core: Core,
+    detail: Detail,
+    words: tuple[Words, Words],
+    columns: Columns,
+    event: int,
+    lesson: Floats,
+    work: Work,
+) -> None:
+    """Let one event's time pass, and add the event to the statistics."""
+    c, weight, time, stamps = int(lesson[0]), lesson[1], lesson[2], core.stamps
+    if steady_events(core) > RIPE and weighing.is_outdated(core):
+        stamps[STEADY] *= steady_events(core) / KEPT
+    stamps[FAST] *= 2 ** (1 / FAST_HALF_LIFE)
+    stamps[RECENT] *= 2 ** (1 / RECENT_HALF_LIFE)
+    _observe(core, detail, columns.slots, c, weight, work.terms.shape[1] <= DETAILED_CLASSES, work)
+    for field in range(len(columns.families)):
+        marginals.learn_tokens(words[columns.families[field]], columns, field, event, c, weight, stamps)
+    if not math.isnan(time):
+        marginals.absorb(core.cells[TIME], RECENT, POOLED, single(time, stamps[RECENT]))
+    if max(stamps[FAST], stamps[STEADY]) > _LARGEST_STAMP:
+        _rebase(core, detail, words)
 
 
 @kernel
@@ -263,12 +294,12 @@ def run(
     `clock` counts the events learned and `width` the classes seen. Returns the new clock, or -1, with
     nothing done, if a value is out of range.
     """
-    columns, classes, weights, times = _unpack(floats, ints)
+    columns, lessons = _unpack(floats, ints)
     if any_huge(columns.numbers.ravel()):
         return -1
-    work = _work(columns, len(detail.slots), width)
-    for event in range(len(classes)):
-        c, weight = classes[event], weights[event]
+    work = _work(tables, columns, len(detail.slots), width)
+    for event in range(len(lessons)):
+        c, weight = int(lessons[event, 0]), lessons[event, 1]
         # A fixed stride could fall in step with the labels, which multiples of the golden ratio cannot.
         cost = _read(core, columns, event, work) * width
         corrects = 0 <= c < width and clock * _GOLDEN % 1 * cost < CORRECTION_BUDGET
@@ -276,31 +307,21 @@ def run(
             _score(core, detail, words, tables, columns, event, clock, pseudo_count, work)
         if width and len(out):
             weighing.answer(core, work.logits, work.spare[0], out[event, :width])
-        if c >= 0:
-            marginals.absorb(core.cells[WEIGHT], STEADY, POOLED, single(weight, core.stamps[STEADY]))
-        if corrects:
-            relative = weight / core.cells[WEIGHT, STEADY, POOLED, MEAN]
-            error, slopes = work.spare[0, :width], work.spare[1, : len(columns.slots)]
-            weighing.correct(core, columns.slots, work.terms, work.logits, c, relative, error, slopes)
         if c < 0:
             continue
+        marginals.observe(core, WEIGHT, c, weight, 1.0)
+        if corrects:
+            relative = weight / core.cells[WEIGHT, STEADY, POOLED, MEAN]
+            weighing.correct(core, columns.slots, work.terms, work.logits, c, relative, work.spare)
         new = c >= width
         if new:
             width = c + 1
-            work = _work(columns, len(detail.slots), width)
+            work = _work(tables, columns, len(detail.slots), width)
             _read(core, columns, event, work)
-        weighing.forget(core)
-        stamps, detailed = core.stamps, width <= DETAILED_CLASSES
-        _observe(core, detail, columns.slots, c, weight, detailed, work)
-        for field in range(len(columns.families)):
-            marginals.learn_tokens(words[columns.families[field]], columns, field, event, c, weight, stamps)
-        if not math.isnan(times[event]):
-            marginals.absorb(core.cells[TIME], RECENT, POOLED, single(times[event], stamps[RECENT]))
+        _learn(core, detail, words, columns, event, lessons[event], work)
         clock += 1
-        if stamps[FAST] > _LARGEST_STAMP:
-            _rebase(core, detail, words)
         for scale, longest in ((RECENT, RECENT_PERIOD), (STEADY, STEADY_PERIOD)):
-            if detailed and (new or _is_due(clock, longest)):
+            if width <= DETAILED_CLASSES and (new or _is_due(clock, steady_events(core), longest)):
                 factorise(core, detail, scale, width)
     return clock
 
@@ -319,8 +340,9 @@ def dissect(
 ) -> tuple[Rows, Floats, Floats, Floats]:
     """One event's slots, clipped terms and deviations, and each member's part in the answer."""
     columns = _unpack(floats, ints)[0]
-    work = _work(columns, len(detail.slots), width)
+    work = _work(tables, columns, len(detail.slots), width)
     _read(core, columns, 0, work)
+    tables.key[0] = -1
     _score(core, detail, words, tables, columns, 0, clock, pseudo_count, work)
     weighing.trust(core, work.spare[0])
-    return columns.slots.copy(), work.terms, work.gaps, work.spare[0, :MEMBERS]
+    return columns.slots.copy(), work.terms.copy(), work.gaps, work.spare[0, :MEMBERS]

@@ -19,10 +19,10 @@ class Fading(Tokens):
     planes = SCALES
 
     def reserve(self, name: Hashable, tokens: Collection[Hashable]) -> list[int]:
-        """Each token's row, made if need be. The kernel adds it to the vocabulary's size when it learns it."""
+        """Each token's row, made if need be. It adds to the vocabulary's size only once learned."""
         known = self.fields.get(name)
-        if known and None not in (rows := list(map(known.tokens.get, tokens))):
-            return rows  # type: ignore[return-value]
+        if known and None not in (found := list(map(known.tokens.get, tokens))):
+            return found  # type: ignore[return-value]
         size, plain = (len(known.rows), known.buckets is None) if known else (0, True)
         rows = self.admit(name, tokens)
         if known := self.fields.get(name):
@@ -51,4 +51,5 @@ class FadingCategories(Fading, Categorical):
 
 
 class FadingText(Fading, Text):
-    pass
+    pseudo_count = 0.1
+    """Less than the exact model's, which would drown the few words that a short memory holds."""
