@@ -21,11 +21,11 @@ CLASSES = 50
 
 _HELP = {
     "model_loaded": "1 once a whole model has been read.",
-    "model_age_seconds": "Time since the model last changed.",
+    "model_age_seconds": "Time since the newest snapshot. It grows on a quiet stream too.",
     "model_generation": "Rises with each reset.",
-    "model_records": "Records that the model has read, by outcome. It starts again at a reset.",
+    "model_records": "Records in the model, by outcome. A corrected label or a reset can lower one.",
     "class_weight": "The weight learned in each class.",
-    "pending": "Events waiting for their label, and labels waiting for their event.",
+    "pending_events": "Events that are waiting for their label.",
     "log_reachable": "0 while the log is out of reach.",
     "lag_records": "Offsets still to read.",
     "records_per_second": "Records read, lately.",
@@ -44,7 +44,7 @@ _HELP = {
     "calibration_confidence": "Their mean confidence.",
     "calibration_accuracy": "Their accuracy.",
 }
-_COUNTERS = ("model_records", "score_records")
+_OUTCOMES = ("learned", "seeded", "rejected", "unlabelled", "tombstones", "skipped", "expired", "unmatched")
 
 Sample = tuple[str, float | None, dict[str, str]]
 
@@ -91,7 +91,7 @@ class _Collector(Collector):
         families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
         for name, value, labels in _samples(self._read()):
             if value is not None:
-                family = CounterMetricFamily if name in _COUNTERS else GaugeMetricFamily
+                family = CounterMetricFamily if name == "score_records" else GaugeMetricFamily
                 if name not in families:
                     families[name] = family(f"bayou_{name}", _HELP[name], labels=["model", *labels])
                 families[name].add_metric([self._model, *labels.values()], value)
@@ -111,8 +111,9 @@ def _samples(vitals: Vitals) -> Iterator[Sample]:
 
 def _of_model(status: "Status") -> Iterator[Sample]:
     yield "model_age_seconds", status.age, {}
+    yield "pending_events", status.pending, {}
     yield "model_generation", status.generation, {}
-    for outcome in ("learned", "seeded", "rejected", "unlabelled", "tombstones", "skipped"):
+    for outcome in _OUTCOMES:
         yield "model_records", status.counts[outcome], {"outcome": outcome}
     for label, weight in heapq.nlargest(CLASSES, status.classes.items(), key=lambda item: item[1]):
         yield "class_weight", weight, {"class": spell(label)}

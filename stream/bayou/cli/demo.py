@@ -2,19 +2,26 @@
 
 import logging
 import os
+import socket
 import tempfile
 import time
 import uuid
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any
 
+from bayou.cli import signals
 from bayou.cli.broker import local_kafka
+from bayou.cli.learn import LearnerFlags
+from bayou.cli.listening import LOOPBACK
 from bayou.cli.meter import meter
-from bayou.cli.options import Brokers, ConfigFile, connect, option
+from bayou.cli.options import Brokers, ConfigFile, SettingFlags, connect, option
+from bayou.cli.serve import PORT, listening, start
 from bayou.cli.terminal import bar, count, heading, percent, say, show, table, text, write
 from bayou.settings import Settings, load_config
+from bayou.web import address
 from bayou_core.errors import BadSetting
 
 if TYPE_CHECKING:
@@ -27,7 +34,7 @@ Event = tuple[dict[str, Any], Hashable]
 MODELS = {"BayesianNB": Settings(), "AdaptiveNB": Settings(adaptive=True)}
 STAGES = (0, 10, 30, 100, 300, 1000, 1810)
 """The models are tested after this many events, on those after the last, which are never sent."""
-DEMO_RATE, FEED_RATE = 800, 200
+DEMO_RATE, FEED_RATE, SERVE_RATE = 800, 200, 40
 """Events a second: slow enough to watch."""
 _PATIENCE = 300.0
 """Seconds to wait for a learner, which on its first run compiles its kernels."""
@@ -41,6 +48,10 @@ _NEXT = """\
 
 def demo(
     kafka: Annotated[bool, option("--kafka", None, "Run on a real Apache Kafka, started for it.")] = False,
+    serve: Annotated[
+        bool, option("--serve", None, "Show it on the dashboard, until Ctrl-C.", "Dashboard")
+    ] = False,
+    port: Annotated[int | None, option("--port", "PORT", f"Default {PORT}.", "Dashboard")] = None,
     feed: Annotated[
         bool, option("--feed", None, "Only send the events, for a learner of your own.", "Feed")
     ] = False,
@@ -56,6 +67,7 @@ def demo(
 
     Examples:
       bayou demo
+      bayou demo --serve
       bayou demo --kafka
       bayou demo --feed --topic demo --model demo
     """
@@ -65,6 +77,10 @@ def demo(
         )
     if (topic or model) and not feed:
         raise BadSetting("--topic and --model say where --feed sends: add --feed, or leave them out")
+    if serve and feed:
+        raise BadSetting("--feed only sends events, so it goes with no --serve")
+    if port is not None and not serve:
+        raise BadSetting("--port is the dashboard's: add --serve, or leave it out")
     options = load_config(config).kafka
     if feed:
         with connect(brokers, options):
@@ -72,11 +88,16 @@ def demo(
         return
     logging.getLogger("bayou").setLevel(logging.WARNING)
     with ExitStack() as stack:
+        listener = stack.enter_context(listening(LOOPBACK, PORT if port is None else port)) if serve else None
         name = f"bayou-demo-{uuid.uuid4().hex[:8]}"
         if brokers or config:
             say(f"the demo leaves its topics, all named after {name}", "note")
         else:
-            brokers = stack.enter_context(temporary_log(kafka))
+            name, brokers = "demo", stack.enter_context(temporary_log(kafka))
+        if listener:
+            with suppress(signals.Interrupted):
+                _serve(name, listener, SettingFlags(config, adaptive=True), brokers)
+            return
         stack.enter_context(connect(brokers, options))
         with meter(lambda: ("Starting the learners", None)):
             events, loop = demo_events(), _Loop(stack, name, {"brokers": brokers, "options": options})
@@ -123,6 +144,20 @@ def _feed(topic: str, model: str | None, where: dict[str, Any]) -> None:
     write(f"Sent {count(len(events), 'event')} to the topic {topic!r}.")
 
 
+def _serve(name: str, listener: socket.socket, flags: SettingFlags, brokers: str | None) -> None:
+    from bayou.producer import Producer
+
+    with ExitStack() as stack:
+        server = stack.enter_context(start(name, name, listener, LearnerFlags(), flags, True, brokers))
+        serving = stack.enter_context(ThreadPoolExecutor(1)).submit(server.serve_forever)
+        stack.callback(server.stop)
+        say(f"The dashboard is at {address.url(listener)}; Ctrl-C stops")
+        with Producer(name, model=name, brokers=brokers, options=flags.load().kafka) as producer:
+            feed_events(producer, demo_events(), SERVE_RATE)
+        say("Every event is sent. The dashboard and the API stay up until Ctrl-C")
+        serving.result()
+
+
 class _Loop:
     """One producer, and for each model a learner and a scorer, which meet only in the log."""
 
@@ -159,15 +194,15 @@ def _narrate(loop: _Loop, events: list[Event]) -> None:
         "A producer scores and publishes events, two learners read them from the log,",
         f"and the scorers' models are tested on {len(unseen)} other events as they grow.",
     )
-    for start, stop in pairwise(STAGES):
-        feed_events(loop.producer, events[start:stop], DEMO_RATE)
+    for first, stop in pairwise(STAGES):
+        feed_events(loop.producer, events[first:stop], DEMO_RATE)
         line = text(f"{stop:>9,}   ")
         with meter(lambda: ("Learning", None)):
             loop.wait(stop)
             for result in (_test(scorer, unseen) for scorer in loop.scorers):
                 line.append(bar(result.accuracy))
                 line.append(f" {percent(result.accuracy):>6}  {result.log_loss:>8.3f}     ")
-        if not start:  # only now, so that a first run's word on compiling does not split the table
+        if not first:  # only now, so that a first run's word on compiling does not split the table
             show(heading(" " * 12 + "".join(f"{name:<32}" for name in MODELS)))
             show(text(f"{'learned':>9}   " + f"{'accuracy':<19}{'log loss':<13}" * len(MODELS), "dim"))
         show(line)

@@ -80,11 +80,14 @@ def start(
     late = {"labels_topic": learner_flags.labels_topic, "label_window": learner_flags.label_window}
     settings, kafka = flags.load(**late)
     stored, learner = _stored(model, brokers, kafka), None
-    learner_flags = replace(learner_flags, create_topic=True)
+    learner_flags, labels_topic = replace(learner_flags, create_topic=True), f"{topic}.labels"
     if learn:
-        if _joins_by_default(topic, settings, stored) and not learner_flags.seed:
+        # A new model joins, so that labels can come by id. The same flags must mean the same next time.
+        shaped = flags.given(**late) or settings != Settings()
+        joins = stored is None or (shaped and stored.labels_topic == labels_topic)
+        if joins and not (settings.labels_topic or learner_flags.seed):
             flags = replace(flags, id=settings.id or ID_FIELD)
-            learner_flags = replace(learner_flags, labels_topic=_labels_topic(topic))
+            learner_flags = replace(learner_flags, labels_topic=labels_topic)
         learner = learner_flags.learner(topic, model, flags, brokers)
     else:
         if stored and (differences := stored.updated(**flags.given(**late)).differences(stored)):
@@ -106,14 +109,3 @@ def _stored(model: str, brokers: str | None, kafka: dict[str, Any]) -> Settings 
         follower.catch_up()
         generation = follower.replica.generation
         return follower.settings if generation and generation.topics else None
-
-
-def _joins_by_default(topic: str, settings: Settings, stored: Settings | None) -> bool:
-    """A new model does, so that labels can come by id. So the same flags must mean the same next time."""
-    if settings.labels_topic:
-        return False
-    return stored is None or (stored.labels_topic == _labels_topic(topic) and settings != Settings())
-
-
-def _labels_topic(topic: str) -> str:
-    return f"{topic}.labels"

@@ -1,9 +1,11 @@
 """Results to stdout and messages to stderr. Users' text stays text: never markup, never an escape code."""
 
+import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
 # Control characters, those that reorder a line, and the bytes of a file name that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {"note": 36, "warning": 33, "error": 31, "critical": 31}
+
+json_logs = False
+"""Whether each message is one line of JSON, for a log collector."""
 
 
 def safe(text: object) -> str:
@@ -25,11 +30,16 @@ def safe(text: object) -> str:
 
 
 def is_terminal(stream: TextIO) -> bool:
-    return stream.isatty() and os.environ.get("TERM") != "dumb"
+    return not (json_logs and stream is sys.stderr) and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def say(message: str, level: str | None = None) -> None:
     """A message on stderr, after its level: "note", "warning" or "error"."""
+    if json_logs:
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        level = "info" if level in (None, "note") else level
+        sys.stderr.write(json.dumps({"time": now, "level": level, "message": message}) + "\n")
+        return
     prefix = f"{level}: " if level else ""
     if level and is_terminal(sys.stderr) and not os.environ.get("NO_COLOR"):
         prefix = f"\x1b[1;{_COLOURS[level]}m{level}:\x1b[0m "

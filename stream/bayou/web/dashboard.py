@@ -120,6 +120,7 @@ def _summary(status: Status) -> Report:
         "events": status.events,
         "rejected": status.rejected,
         "unlabelled": status.unlabelled,
+        "pending": status.pending,
         "class_count": len(classes),
         "classes": [spell(label) for label in heapq.nlargest(CLASSES, classes, key=classes.__getitem__)],
         "overall": _quality(status.quality.overall),

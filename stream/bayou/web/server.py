@@ -16,6 +16,7 @@ from bayou.settings import Settings
 from bayou.web.api import Api
 from bayou.web.app import App
 from bayou.web.intake import Intake
+from bayou.web.protocol import Protocol
 from bayou.web.watch import Watch
 
 _GRACE = 35
@@ -81,7 +82,7 @@ class Server(uvicorn.Server):
 def _config(app: App) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http="httptools",
+        http=Protocol,
         ws="none",
         lifespan="off",
         log_config=None,

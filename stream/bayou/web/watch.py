@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
 
 from bayou import rejects, report
@@ -128,11 +129,15 @@ class Watch:
             self._lag = sum(end - start for start, end in self._log.bounds(self.topic))
         else:
             self._lag = report.lag(self._log, status)
-            rejected = status.generation, status.rejected
-            if status.rejected and rejected != self._rejected and self._surveyed < self._asked + _AUDIENCE:
-                latest = rejects.read(self._log, self.model, REJECTS)[-REJECTS:]
-                self.rejects = [each for each in reversed(latest) if each.generation == status.generation]
-                self._rejected = rejected
+            self._read_rejects(status)
         self.outage = None
         sample = round(time.time(), 1), round(self._rate.value, 1), self._lag
         self.traffic = [*self.traffic[1 - TRAFFIC_SECONDS :], sample]
+
+    def _read_rejects(self, status: Status) -> None:
+        rejected = status.generation, status.rejected
+        if status.rejected and rejected != self._rejected and self._surveyed < self._asked + _AUDIENCE:
+            with suppress(LogError):  # a server that may not read them is no less alive
+                latest = rejects.read(self._log, self.model, REJECTS)[-REJECTS:]
+                self.rejects = [each for each in reversed(latest) if each.generation == status.generation]
+                self._rejected = rejected

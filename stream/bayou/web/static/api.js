@@ -13,7 +13,9 @@ export const setToken = (token) => sessionStorage.setItem("token", token.trim().
 
 export async function ask(path, { body, patience = 60_000 } = {}) {
   const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem("token")}` } : {};
-  const request = body ? { method: "POST", body, headers: { ...headers, "Content-Type": "application/json" } } : { headers };
+  const request = body
+    ? { method: "POST", body, headers: { ...headers, "Content-Type": "application/json" } }
+    : { headers };
   let response, answer;
   try {
     response = await fetch(path, { ...request, signal: AbortSignal.timeout(patience) });

@@ -16,7 +16,11 @@ export function localTime(seconds) {
   return new Date(1000 * (seconds - 60 * offset)).toISOString().slice(0, -1);
 }
 
-export const faded = (colour, opacity) => colour + Math.round(255 * opacity).toString(16).padStart(2, "0");
+export const faded = (colour, opacity) =>
+  colour +
+  Math.round(255 * opacity)
+    .toString(16)
+    .padStart(2, "0");
 
 export const axis = (more = {}) => ({
   automargin: true,
@@ -36,7 +40,11 @@ export function draw(node, traces, layout) {
     paper_bgcolor: "#0000",
     plot_bgcolor: "#0000",
     font: { family: getComputedStyle(node).fontFamily, size: 11, color: theme("muted") },
-    hoverlabel: { bgcolor: theme("card"), bordercolor: theme("line"), font: { color: theme("text"), size: 12 } },
+    hoverlabel: {
+      bgcolor: theme("card"),
+      bordercolor: theme("line"),
+      font: { color: theme("text"), size: 12 },
+    },
     showlegend: false,
     dragmode: false,
     ...layout,

@@ -21,7 +21,8 @@ export const empty = (message) => element("p.empty", message);
 /** Leaves the page alone where nothing changed, so that a selection or a tooltip survives a refresh. */
 export function fill(parent, ...children) {
   const nodes = children.filter(Boolean);
-  const same = nodes.length === parent.children.length && nodes.every((node, i) => node.isEqualNode(parent.children[i]));
+  const same =
+    nodes.length === parent.children.length && nodes.every((node, i) => node.isEqualNode(parent.children[i]));
   if (!same) parent.replaceChildren(...nodes);
 }
 
@@ -30,7 +31,8 @@ export function setText(node, text) {
 }
 
 export const chosen = (id) => byId(id).querySelector(":checked").value;
-export const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+export const theme = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 const slots = new Map();
 
@@ -39,7 +41,11 @@ export function assignColours(labels) {
   for (const label of slots.keys()) if (!labels.includes(label)) slots.delete(label);
   for (const label of [...labels].sort()) {
     const taken = new Set(slots.values());
-    if (!slots.has(label)) slots.set(label, labels.findIndex((_, slot) => !taken.has(slot)));
+    if (!slots.has(label))
+      slots.set(
+        label,
+        labels.findIndex((_, slot) => !taken.has(slot)),
+      );
   }
 }
 
@@ -47,4 +53,5 @@ const tone = (label) => (slots.has(label) ? `class-${slots.get(label)}` : "basel
 /** A class's colour for the page, and as a value, for a chart. */
 export const colour = (label) => `var(--${tone(label)})`;
 export const paint = (label) => theme(tone(label));
-export const named = (tag, label) => element(`${tag}.clip.dot`, { title: label, "--tone": colour(label) }, label);
+export const named = (tag, label) =>
+  element(`${tag}.clip.dot`, { title: label, "--tone": colour(label) }, label);

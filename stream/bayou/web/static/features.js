@@ -22,15 +22,29 @@ export function watchFeatures(onFailure) {
 /** Returns the version that was drawn, which on a large model may be a little behind. */
 export async function refreshFeatures() {
   const ticket = ++asked;
-  const answer = await ask(`dashboard/features?${new URLSearchParams({ page: Math.max(0, page), search: byId("search").value })}`);
-  if (ticket === asked) showFeatures(answer);
+  const answer = await ask(
+    `dashboard/features?${new URLSearchParams({ page: Math.max(0, page), search: byId("search").value })}`,
+  );
+  if (ticket === asked) showFeatures({ ...answer, features: steadied(answer.features) });
   return answer.version;
+}
+
+/** Features of nearly equal worth would otherwise swap places at every refresh. */
+function steadied(features) {
+  const place = ({ name, kind }) =>
+    shown?.features.findIndex((each) => each.name === name && each.kind === kind) ?? -1;
+  const nearlyRight = (each) => Math.abs(each.bits - features[place(each)]?.bits) <= 0.1 * each.bits;
+  return features.every(nearlyRight) ? features.toSorted((a, b) => place(a) - place(b)) : features;
 }
 
 export function showClassLegend(status) {
   const labels = [...(status?.classes ?? [])].sort();
   const more = (status?.class_count ?? 0) - labels.length;
-  fill(byId("class-legend"), ...labels.map((label) => named("li", label)), more && element("li.more", `and ${count(more)} rarer classes`));
+  fill(
+    byId("class-legend"),
+    ...labels.map((label) => named("li", label)),
+    more && element("li.more", `and ${count(more)} rarer classes`),
+  );
 }
 
 export function showFeatures(answer = shown) {
@@ -46,17 +60,29 @@ export function showFeatures(answer = shown) {
     clear(card.lastChild, "");
     card.remove();
   }
-  if (!features.length) return fill(grid, empty(byId("search").value ? "No feature has that in its name." : "No feature has been learned yet."));
+  if (!features.length)
+    return fill(
+      grid,
+      empty(byId("search").value ? "No feature has that in its name." : "No feature has been learned yet."),
+    );
   grid.querySelector(":scope > .empty")?.remove();
   while (cards.length < features.length) {
-    cards.push(grid.appendChild(element("section.card.feature", element("header"), element("p.hint"), element("div.chart"))));
+    cards.push(
+      grid.appendChild(
+        element("section.card.feature", element("header"), element("p.hint"), element("div.chart")),
+      ),
+    );
   }
   features.forEach((feature, place) => showFeature(cards[place], feature));
 }
 
 function showFeature(card, feature) {
   const [header, meaning, chart] = card.children;
-  const worth = element("span.tag", { title: "What it tells of the class, by itself" }, `${feature.kind} · ${feature.bits.toFixed(2)} bits`);
+  const worth = element(
+    "span.tag",
+    { title: "What it tells of the class, by itself" },
+    `${feature.kind} · ${feature.bits.toFixed(2)} bits`,
+  );
   fill(header, element("h3.clip", { title: feature.name }, feature.name), worth);
   if (meaning.textContent !== feature.meaning) clear(chart, ""); // or the margins of another kind of chart would stay
   setText(meaning, feature.meaning);
@@ -68,7 +94,9 @@ function showFeature(card, feature) {
 /** Densities above, and under them each class's interval on a line of its own. */
 function drawCurves(chart, { curves, range }) {
   const traces = byLabel(curves).flatMap(({ label, x, y, mean, interval, nonzero }, row) => {
-    const [low, middle, high] = [interval[0], mean, interval[1]].map((value) => (value == null ? "?" : precise(value, interval[1] - interval[0])));
+    const [low, middle, high] = [interval[0], mean, interval[1]].map((value) =>
+      value == null ? "?" : precise(value, interval[1] - interval[0]),
+    );
     const zeros = nonzero == null ? [] : [`0 in ${percent(1 - nonzero)} of events`];
     const hovertemplate = hover(label, `${middle} (${low} to ${high})`, ...zeros);
     const line = { color: paint(label), width: 1.75 };
@@ -95,20 +123,47 @@ function ceiling(curves) {
 function drawShares(chart, { values, shares }) {
   const traces = byLabel(shares).map(({ label, estimates }, place) => {
     const shift = (Math.min(0.7, 0.2 * shares.length) * (place - (shares.length - 1) / 2)) / shares.length;
-    const tell = ([mean, low, high], row) => hover(label, `${shorten(values[row], 40)}: ${percent(mean)} (${percent(low)} to ${percent(high)})`);
-    return { ...intervals(estimates, label, values.map((_, row) => row + shift)), hovertemplate: estimates.map(tell) };
+    const tell = ([mean, low, high], row) =>
+      hover(label, `${shorten(values[row], 40)}: ${percent(mean)} (${percent(low)} to ${percent(high)})`);
+    return {
+      ...intervals(
+        estimates,
+        label,
+        values.map((_, row) => row + shift),
+      ),
+      hovertemplate: estimates.map(tell),
+    };
   });
-  const ticks = { tickvals: values.map((_, row) => row), ticktext: values.map((value) => literal(shorten(value, 18))) };
-  const stripes = values.map((_, row) => ({ type: "rect", xref: "paper", x0: 0, x1: 1, y0: row - 0.42, y1: row + 0.42, fillcolor: theme("well"), line: { width: 0 }, layer: "below" }));
+  const ticks = {
+    tickvals: values.map((_, row) => row),
+    ticktext: values.map((value) => literal(shorten(value, 18))),
+  };
+  const stripes = values.map((_, row) => ({
+    type: "rect",
+    xref: "paper",
+    x0: 0,
+    x1: 1,
+    y0: row - 0.42,
+    y1: row + 0.42,
+    fillcolor: theme("well"),
+    line: { width: 0 },
+    layer: "below",
+  }));
   draw(chart, traces, {
     xaxis: axis({ rangemode: "tozero", tickformat: "~%", nticks: 5 }),
-    yaxis: axis({ ...ticks, range: [values.length - 0.5, -0.5], tickfont: { color: theme("text") }, showgrid: false }),
+    yaxis: axis({
+      ...ticks,
+      range: [values.length - 0.5, -0.5],
+      tickfont: { color: theme("text") },
+      showgrid: false,
+    }),
     shapes: stripes,
   });
 }
 
 const byLabel = (items) => [...items].sort((a, b) => (a.label < b.label ? -1 : 1));
-const hover = (label, ...lines) => `<b>${literal(shorten(label, 40))}</b><br>${lines.map(literal).join("<br>")}<extra></extra>`;
+const hover = (label, ...lines) =>
+  `${[shorten(label, 40), ...lines].map(literal).join("<br>")}<extra></extra>`;
 
 /** Each estimate is a mean and the two ends of its interval. */
 function intervals(estimates, label, rows) {

@@ -30,9 +30,19 @@ function setState(state, title, banner = "") {
 function showState({ problem, status, traffic }) {
   const lately = traffic.slice(-STALLED_SECONDS);
   const stalled = lately.length === STALLED_SECONDS && lately.every(([, rate, lag]) => !rate && lag);
-  if (problem) setState("stale", "Not updating", `${status ? "The last model is still served, but it" : "The model"} is not being updated: ${problem}`);
+  if (problem)
+    setState(
+      "stale",
+      "Not updating",
+      `${status ? "The last model is still served, but it" : "The model"} is not being updated: ${problem}`,
+    );
   else if (!status) setState("empty", "No model");
-  else if (stalled) setState("stale", "Not learning", "Records are waiting, and the model is not taking them in. Is a learner running?");
+  else if (stalled)
+    setState(
+      "stale",
+      "Not learning",
+      `Records have been waiting for ${STALLED_SECONDS} seconds or more, and the model has not moved. Is a learner running?`,
+    );
   else setState("live", "Live");
 }
 
@@ -41,7 +51,12 @@ function render() {
   const { model, topic, log, status } = live;
   document.title = `${model} · Bayou`;
   setText(byId("model"), model);
-  setText(byId("source"), [status && `${status.type}, version ${status.version}`, `topic ${topic}`, log].filter(Boolean).join(" · "));
+  setText(
+    byId("source"),
+    [status && `${status.type}, version ${status.version}`, `topic ${topic}`, log]
+      .filter(Boolean)
+      .join(" · "),
+  );
   assignColours(status?.classes ?? []);
   showOverview(live);
   showQuality(status);
@@ -67,7 +82,7 @@ async function recover(error) {
 }
 
 async function followLive() {
-  for (;; await sleep(LIVE_MS)) {
+  for (; ; await sleep(LIVE_MS)) {
     if (document.hidden && live) continue;
     try {
       live = await ask("dashboard/live", { patience: PATIENCE_MS });
@@ -84,7 +99,12 @@ async function followLive() {
 /** Refreshes a part whenever the model has moved, and rests for longer the more that took. */
 async function followModel(refresh, rest) {
   for (let version = null; ; await sleep(100)) {
-    if (!live?.status || version === live.status.version || !["live", "stale"].includes(document.body.dataset.state)) continue;
+    if (
+      !live?.status ||
+      version === live.status.version ||
+      !["live", "stale"].includes(document.body.dataset.state)
+    )
+      continue;
     const began = performance.now();
     version = await refresh().catch(ignore);
     await sleep(rest + 2 * (performance.now() - began));

@@ -18,7 +18,11 @@ function showWelcome({ status, model, topic }) {
   const unlabelled = `${count(status?.unlabelled)} events have no label so far. Is the label field the right one?`;
   const [title, text, command] = status
     ? ["Nothing has been learned yet", status.unlabelled ? unlabelled : "Send it a labelled event.", example]
-    : ["There is no model yet", "Start a learner, or run this server with --learn.", `bayou learn --topic ${topic} --model ${model}`];
+    : [
+        "There is no model yet",
+        "Start a learner, or run this server with --learn.",
+        `bayou learn --topic ${topic} --model ${model}`,
+      ];
   setText(byId("welcome-title"), title);
   setText(byId("welcome-text"), text);
   setText(byId("welcome-command"), command);
@@ -29,13 +33,25 @@ function showTiles(live) {
   const recent = status?.recent;
   const baseline = (text) => (recent ? `baseline ${text}` : "nothing tested yet");
   const behind = lag == null ? "lag unknown" : lag ? `lag ${count(lag)}` : "caught up";
-  const pending = status?.pending ? `${count(status.pending)} awaiting a label` : `${count(status?.unlabelled)} unlabelled`;
+  const pending = status?.pending
+    ? `${count(status.pending)} awaiting a label`
+    : `${count(status?.unlabelled)} unlabelled`;
   fill(
     byId("tiles"),
     tile("Events learned", count(status?.events), status ? `updated ${ago(status.age)}` : "no model"),
-    tile("Recent accuracy", percent(recent?.accuracy), baseline(percent(recent?.baseline_accuracy)), recent?.accuracy < recent?.baseline_accuracy),
-    tile("Recent log loss", decimal(recent?.log_loss), baseline(decimal(recent?.baseline_log_loss)), recent?.log_loss > recent?.baseline_log_loss),
-    tile("Calibration error", percent(recent?.calibration_error), "confidence vs. accuracy"),
+    tile(
+      "Recent accuracy",
+      percent(recent?.accuracy),
+      baseline(percent(recent?.baseline_accuracy)),
+      recent?.accuracy < recent?.baseline_accuracy,
+    ),
+    tile(
+      "Recent log loss",
+      decimal(recent?.log_loss),
+      baseline(decimal(recent?.baseline_log_loss)),
+      recent?.log_loss > recent?.baseline_log_loss,
+    ),
+    tile("Calibration error", percent(recent?.calibration_error), "0% is perfect"),
     tile("Records a second", rate(status && lag != null ? live.rate : null), behind),
     tile("Rejected", count(status?.rejected), status ? pending : "no model", status?.rejected > 0),
   );
@@ -43,10 +59,23 @@ function showTiles(live) {
 
 function tile(title, value, note, worrying) {
   const selector = worrying ? "div.card.tile.warn" : "div.card.tile";
-  return element(selector, element("span.hint", title), element("strong.clip", value), element("span.hint", note));
+  return element(
+    selector,
+    element("span.hint", title),
+    element("strong.clip", value),
+    element("span.hint", note),
+  );
 }
 
-const timeAxis = (more) => axis({ type: "date", showgrid: false, showline: true, tickformatstops: TICKS, hoverformat: "%H:%M:%S", ...more });
+const timeAxis = (more) =>
+  axis({
+    type: "date",
+    showgrid: false,
+    showline: true,
+    tickformatstops: TICKS,
+    hoverformat: "%H:%M:%S",
+    ...more,
+  });
 const TICKS = [
   { dtickrange: [null, 999], value: "%H:%M:%S.%1f" },
   { dtickrange: [999, 59_999], value: "%H:%M:%S" },
@@ -56,12 +85,22 @@ const TICKS = [
 
 function series(name, rows, column, colour, more) {
   const [x, y] = [rows.map((row) => localTime(row[0])), rows.map((row) => row[column])];
-  return { name, x, y, mode: "lines", line: { color: colour, width: 2 }, fillcolor: faded(colour, 0.1), ...more };
+  return {
+    name,
+    x,
+    y,
+    mode: "lines",
+    line: { color: colour, width: 2 },
+    fillcolor: faded(colour, 0.1),
+    ...more,
+  };
 }
 
 function showHistory(history) {
   if (history.length < 2) {
-    const message = history.length ? "The curve starts with the next labelled events." : "No prediction has met its label yet.";
+    const message = history.length
+      ? "The curve starts with the next labelled events."
+      : "No prediction has met its label yet.";
     return clear(byId("history"), message);
   }
   const accuracy = chosen("measure") === "accuracy";
@@ -71,8 +110,14 @@ function showHistory(history) {
     series("Model", history, column, theme("accent"), { fill: "tozeroy" }),
     series("Baseline", history, column + 1, theme("baseline"), dashed),
   ];
-  const scale = accuracy ? { range: [0, 1.02], tickformat: ".0%", hoverformat: ".1%" } : { rangemode: "tozero", hoverformat: ".3f" };
-  draw(byId("history"), traces, { xaxis: timeAxis({ nticks: Math.floor(byId("history").offsetWidth / 100) }), yaxis: axis(scale), hovermode: "x unified" });
+  const scale = accuracy
+    ? { range: [0, 1.02], tickformat: ".0%", hoverformat: ".1%" }
+    : { rangemode: "tozero", hoverformat: ".3f" };
+  draw(byId("history"), traces, {
+    xaxis: timeAxis({ nticks: Math.floor(byId("history").offsetWidth / 100) }),
+    yaxis: axis(scale),
+    hovermode: "x unified",
+  });
 }
 
 function showTraffic(traffic) {
@@ -100,6 +145,8 @@ function showRejects({ rejects, status }) {
       element("p.hint", `${clock(time)} · ${where}`),
     ),
   );
-  const none = status?.rejected ? "The rejects topic shows none of them at present." : "No record has been rejected.";
+  const none = status?.rejected
+    ? "The rejects topic shows none of them at present."
+    : "No record has been rejected.";
   fill(byId("rejects"), ...(items.length ? items : [empty(status ? none : "There is no model yet.")]));
 }

@@ -18,7 +18,8 @@ export function watchTrial() {
     score();
   });
   byId("typical").addEventListener("change", ({ target }) => {
-    for (const { path, typical } of fields) inputs.get(path).value = Object.hasOwn(typical, target.value) ? typical[target.value] : "";
+    for (const { path, typical } of fields)
+      inputs.get(path).value = Object.hasOwn(typical, target.value) ? typical[target.value] : "";
     byId("json").value = fieldsAsJson();
     target.selectedIndex = 0;
     score();
@@ -39,7 +40,9 @@ export async function refreshTrial() {
 }
 
 function showFields(latest, features) {
-  const typed = fields.filter(({ path }) => inputs.get(path).value && !latest.some((field) => field.path === path));
+  const typed = fields.filter(
+    ({ path }) => inputs.get(path).value && !latest.some((field) => field.path === path),
+  );
   fields = [...latest, ...typed].sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
   const labels = fields.map(({ name, path }) => {
     const input = inputs.get(path) ?? element("input", { autocomplete: "off", name: path });
@@ -75,30 +78,48 @@ async function score() {
 }
 
 function showVerdict({ label, probabilities, reasons }) {
-  if (label === null) return fill(byId("verdict"), empty("The model has learned nothing yet, so it has no answer."));
-  const likeliest = Object.entries(probabilities).sort((a, b) => b[1] - a[1]).slice(0, CLASSES);
+  if (label === null)
+    return fill(byId("verdict"), empty("The model has learned nothing yet, so it has no answer."));
+  const likeliest = Object.entries(probabilities)
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, CLASSES);
   const [pro, con] = [likeliest[0][0], likeliest[1]?.[0]];
   fill(
     byId("verdict"),
     element("h3", `Predicted: ${shorten(pro, 60)}`),
     ...likeliest.map(([name, share]) => bar(name, 0, share, colour(name), probability(share))),
-    ...(con === undefined ? [] : evidence(reasons, pro, Object.hasOwn(probabilities, reasons.against) ? String(reasons.against) : con)),
+    ...(con === undefined
+      ? []
+      : evidence(
+          reasons,
+          pro,
+          Object.hasOwn(probabilities, reasons.against) ? String(reasons.against) : con,
+        )),
   );
 }
 
 /** The shares add up to the log odds. One that rules a class out is null. */
 function evidence({ features, prior }, pro, con) {
-  const ranked = Object.entries(features).map(([name, share]) => [name, share ?? Infinity]).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+  const ranked = Object.entries(features)
+    .map(([name, share]) => [name, share ?? Infinity])
+    .sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   const rest = ranked.splice(REASONS);
-  if (rest.length) ranked.push([`${count(rest.length)} more features`, rest.reduce((sum, [, share]) => sum + share, 0)]);
+  if (rest.length)
+    ranked.push([`${count(rest.length)} more features`, rest.reduce((sum, [, share]) => sum + share, 0)]);
   ranked.push(["class prior", prior ?? Infinity]);
   const widest = Math.max(1e-9, ...ranked.map(([, share]) => Math.abs(share)).filter(Number.isFinite));
   const bars = ranked.map(([name, share]) => {
     const length = Math.min(1, Math.abs(share) / widest) / 2;
-    const figure = Number.isFinite(share) ? `${share < 0 ? "−" : "+"}${Math.abs(share).toFixed(2)}` : "decisive";
+    const figure = Number.isFinite(share)
+      ? `${share < 0 ? "−" : "+"}${Math.abs(share).toFixed(2)}`
+      : "decisive";
     return bar(name, share < 0 ? 0.5 - length : 0.5, length, colour(share < 0 ? con : pro), figure);
   });
-  return [element("h3", "Evidence"), element("p.hint", `Log odds of ${shorten(pro, 30)} (right) against ${shorten(con, 30)} (left).`), ...bars];
+  return [
+    element("h3", "Evidence"),
+    element("p.hint", `Log odds of ${shorten(pro, 30)} (right) against ${shorten(con, 30)} (left).`),
+    ...bars,
+  ];
 }
 
 function bar(name, start, length, tone, figure) {
