@@ -62,6 +62,10 @@ class Rig:
         for row, fault in self.shard.learn(records, slice(0, len(values)), None, self.now).items():
             assert (*partition, start + row) not in self.rejects
             self.rejects[*partition, start + row] = str(fault)
+        self.shard.audit(self.lost)
+
+    def lost(self, events):
+        raise AssertionError(f"{events} learned events were not found again")
 
     def read(self, *topics):
         """Read these topics to their ends, one after the other; by default the events and then the labels."""

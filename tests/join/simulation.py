@@ -1,11 +1,11 @@
 """The service's seeded crashes, zombies, rebalances and compaction, over the real joined worker.
 
-python -m tests.join.simulation --schedules 1000
+python -m tests.join.simulation [FIRST_SEED] END_SEED
 """
 
-import argparse
 import json
 import logging
+import sys
 from collections import Counter
 from datetime import timedelta
 from unittest.mock import patch
@@ -132,10 +132,5 @@ def simulate(seeds, steps=200):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--schedules", type=int, default=1000)
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    asked = parser.parse_args()
     logging.disable()
-    print(dict(simulate(range(asked.first, asked.first + asked.schedules))))
-    print(f"All {asked.schedules:,} schedules hold.")
+    print("Every schedule holds:", dict(simulate(range(*map(int, sys.argv[1:])))))

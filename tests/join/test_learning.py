@@ -244,6 +244,23 @@ def test_retention_that_deletes_pending_events_stops_a_restart_or_is_recorded(
 
 
 @pytest.mark.parametrize("brokers", ["embedded"], indirect=True)
+def test_compaction_that_takes_a_learned_label_stops_a_restart(log, name, outcomes, begin, learner):
+    def label(id, y):
+        send(log, outcomes, [{"id": id, "label": y}], key=b"%d" % id)
+
+    log.ensure_topic(outcomes, compact=True)  # The embedded log compacts at once.
+    send(log, name, UNLABELLED[:3])
+    label(0, "a")
+    label(1, "a")
+    begin()
+    label(1, "b")
+    with pytest.raises(GapInLog, match=r"compaction has removed the records of 1 .*--skip-gaps"):
+        learner().run(until_caught_up=True)
+    assert operations.read_status(log, name).classes == {"a": 2}
+    assert learner(skip_gaps=True).run(until_caught_up=True).lag == 0
+
+
+@pytest.mark.parametrize("brokers", ["embedded"], indirect=True)
 def test_the_embedded_log_trims_only_what_the_join_has_let_go(
     log, name, outcomes, begin, learner, monkeypatch
 ):

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from bayou.log.protocol import Partition
 from bayou_core import limits
 from bayou_core.spec import Spec
 from tests.join.rig import EVENTS, LABELS, START, Rig
@@ -200,3 +201,26 @@ def test_many_records_of_one_id():
         rig.event(number / 2000, "unknown", x=number, partition=number % 2)
         rig.label(number / 2000, "unknown", number % 7, partition=number % 2)
     assert (rig.read(LABELS, EVENTS).classes, mean(rig, 99_999 % 7)) == ({99_999 % 7: 1}, 99_999)
+
+
+def test_a_weightless_event_counts_once_when_it_is_corrected():
+    rig = Rig(weight="w")
+    rig.event(0, "p", w=0)
+    rig.label(1, "p", "a")
+    rig.read().label(2, "p", "b")
+    assert (rig.read().counts["learned"], rig.classes) == (1, {})
+
+
+def test_a_truncated_log_leaves_held_only_what_it_still_has():
+    rig = Rig()
+    for id in range(4):
+        rig.event(0, id)
+    events = Partition(EVENTS, 0)
+    del rig.read().log[events][2:]
+    rig.shard.skip(events, 2)
+    rig.event(1, "new")
+    for id in [0, 3, "new"]:
+        rig.label(1, id, "a")
+    counts = {"learned": 2, "pending": 1, "expired": 2, "skipped": 2, "labels": 3, "unmatched": 1}
+    assert rig.read().counts == counts
+    assert rig.restart().read().counts == counts

@@ -11,5 +11,6 @@ def test_every_snapshot_is_the_join_of_its_prefix():
 
 def test_the_simulation_catches_a_restart_that_forgets_what_was_pending(monkeypatch):
     monkeypatch.setattr(JoinedShard, "resume", lambda shard, partition: shard.offsets[partition])
+    monkeypatch.setattr(JoinedShard, "audit", lambda *_: None)
     with pytest.raises(AssertionError):
         simulate(range(12))

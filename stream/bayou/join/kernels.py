@@ -36,13 +36,14 @@ _EVENTS, _LABELS, _TAG = 0, 1, 2
 @in_place
 def join(
     nodes: Nodes, slots: Slots, start: int, stop: int, window: int, corrects: bool, moves: Integers
-) -> tuple[int, int, int]:
-    """Take in these nodes. Counts the moves, the change in unmatched labels, and the corrections ignored.
+) -> tuple[int, int, int, int]:
+    """Take in these nodes. Fills `moves`, and returns their number and three counts.
 
+    Those are the changes in labelled events and in unmatched labels, and the corrections ignored.
     A move is an event's node, its state before and after, and the node that caused it. A model that cannot
     unlearn, for which `corrects` is false, takes the oldest label instead, and no move leads out of a class.
     """
-    count = unmatched = ignored = 0
+    count = labelled = unmatched = ignored = 0
     for new in range(start, stop):
         slot, time = _slot(nodes, slots, new), nodes[new].time
         if nodes[new].size == 0:
@@ -57,6 +58,7 @@ def join(
                 if old == REPLACED:
                     continue
                 nodes[event].state = state = nodes[_label(nodes, slots, slot, event, window, corrects)].state
+                labelled += old == PENDING
                 if old >= 0 and not corrects:
                     ignored += nodes[new].state != old
                 elif state != old:
@@ -71,14 +73,16 @@ def join(
         if after and nodes[after].time - time <= window:
             state = REPLACED
         nodes[new].state = state
+        labelled += state >= 0
         if before and time - nodes[before].time <= window and nodes[before].state != REPLACED:
             if corrects or nodes[before].state == PENDING:
                 count = _note(moves, count, before, nodes[before].state, REPLACED, new)
             elif state >= 0:
                 state = REPLACED  # the older one stays in the model, and stands for both
+            labelled -= nodes[before].state >= 0
             nodes[before].state = REPLACED
         count = _note(moves, count, new, NEW, state, new)
-    return count, unmatched, ignored
+    return count, labelled, unmatched, ignored
 
 
 @in_place

@@ -1,7 +1,7 @@
 """The fold of every partition of both topics. Like any shard it does no I/O, but for its temporary files."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 
 import msgspec
@@ -36,6 +36,8 @@ class State(msgspec.Struct):
     horizon: int = NEVER
     label_horizon: int = NEVER
     """Events and labels before these times are gone."""
+    labelled: int = 0
+    """How many of the held events have a label, which shows whether the log still has them all."""
     refusals: list[tuple[int, int, int]] = []
     """From one place to another, records later than this time were rejected: the wall clock's one say."""
     stuck: dict[int, int] = {}
@@ -57,10 +59,19 @@ class JoinedShard(Shard):
         self._refusing: dict[int, int] = {}
         self._ahead: set[int] = set()
         self._rebuild({position.partition: position.resume for position in snapshot.header.positions})
+        self._expected = self._state.labelled
 
     def resume(self, partition: Partition) -> int:
         first = self._resumes.get(partition) if self.rereading else self._table.first(self._origin(partition))
         return min(self.offsets[partition], self.offsets[partition] if first is None else first)
+
+    def audit(self, accept: Callable[[int], None]) -> None:
+        """Once all is read again, report any learned events that were not found with their labels."""
+        if not self.rereading:
+            if self._expected > self._table.labelled:
+                accept(self._expected - self._table.labelled)
+                self.rank += 1
+            self._expected = 0
 
     def lose_cursor(self) -> None:
         """Someone else has moved the cursor, so the next `steer` must place every partition."""
@@ -141,6 +152,7 @@ class JoinedShard(Shard):
     def snapshot(self, shards: int, now: float) -> Snapshot:
         if not self.rereading:
             self._count_expired()
+        self._state.labelled = self._expected if self.rereading else max(self._expected, self._table.labelled)
         snapshot = super().snapshot(shards, now)
         header = msgspec.structs.replace(
             snapshot.header, join=msgspec.to_builtins(self._state, str_keys=True)
@@ -151,7 +163,7 @@ class JoinedShard(Shard):
         """Nothing new may be read until all is held again, since it might be the label of any of it."""
         corrects = not self._settings.adaptive and self._settings.spec.half_life is None
         self._table = Table(self._window, corrects)
-        self._resumes, self._reading = resumes, {}
+        self._resumes, self._reading, self._expected = resumes, {}, 0
         self._due: int | None = None
         self.rereading = {key: at for key, at in resumes.items() if at < self.offsets[key]}
         """The next offset of each partition that still has to be read again."""
@@ -265,8 +277,9 @@ class JoinedShard(Shard):
         for rows, events in self._recall(moves, moves.before, leaving & ~stuck):
             lesson = Lesson(events.batch, events.labels, events.weights, None)
             # An event of a class that the model refused was never learned.
-            known = np.array([label in self._model.class_counts for label in events.labels.values])
-            present = np.flatnonzero(known[events.labels.codes])
+            classes = self._model.class_counts
+            known = np.array([label in classes for label in events.labels.values])[events.labels.codes]
+            present = np.flatnonzero(known if events.weights is None else known | (events.weights == 0))
             failed = rows[present[self._unlearn(lesson.take(present))]]
             self.counts["learned"] -= len(present) - len(failed)
             stuck[failed] = True

@@ -53,10 +53,9 @@ class Table:
         self._end = 1
         self._codes: dict[tuple[type, Hashable], int] = {}
         self._classes: list[Hashable] = []
+        self.labelled = 0
+        """How many of the events have a label."""
         self._index(0)
-
-    def __len__(self) -> int:
-        return self._end - 1
 
     def add(self, arrivals: Arrivals) -> Moves:
         rows, labelling = np.divmod(np.flatnonzero(np.c_[arrivals.events, arrivals.labels.codes >= 0]), 2)
@@ -65,8 +64,10 @@ class Table:
         self._nodes.array[start:stop] = self._new_nodes(arrivals, rows, labelling == 1)
         kernels.lower_firsts(arrivals.places[rows], self._firsts)
         moves = np.empty((2 * len(rows), 4), np.int64)
-        moved, *counts = kernels.join(self._nodes.array, self._slots, start, stop, *self._rules, moves)
-        self._end = stop
+        moved, labelled, *counts = kernels.join(
+            self._nodes.array, self._slots, start, stop, *self._rules, moves
+        )
+        self._end, self.labelled = stop, self.labelled + labelled
         events, before, after, causes = _netted(moves[:moved]).T
         nodes = self._nodes.array[events]
         self._nodes.shed()
@@ -143,7 +144,7 @@ class Table:
 
     def _reclaim(self) -> None:
         """Find the offsets, the blocks of payloads and the classes that are still in use."""
-        self._firsts[:] = LAST
+        self._firsts[:], self.labelled = LAST, 0
         blocks = self._payloads.end // spill.BLOCK + 2
         depth = np.zeros(blocks, np.int64)
         classes, self._classes, self._codes = self._classes, [], {}
@@ -154,6 +155,7 @@ class Table:
             depth += np.bincount(events["address"] // spill.BLOCK, minlength=blocks)
             depth -= np.bincount(-(-(events["address"] + events["size"]) // spill.BLOCK), minlength=blocks)
             labelled = nodes["state"] >= 0
+            self.labelled += int(np.count_nonzero(labelled & (nodes["size"] > 0)))
             labels = Coded(classes, nodes["state"]).take(labelled)
             nodes["state"][labelled] = labels.recode(list(map(self._code, labels.values)))
         self._payloads.keep_only(depth.cumsum() > 0)

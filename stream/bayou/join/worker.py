@@ -57,6 +57,15 @@ class JoinedWorker(Worker):
     def _learn(self, records: Records) -> None:
         self._hints = self._joined_hints.of(records.partition.topic)
         super()._learn(records)
+        if self._shard:
+            self._shard.audit(self._accept_loss)
+
+    def _accept_loss(self, events: int) -> None:
+        self._accept_gap(
+            f"compaction has removed the records of {events:,} learned event(s) or of their labels",
+            f"so the model {self._plan.model!r} could learn them twice. Set min.compaction.lag.ms above the "
+            "label window",
+        )
 
     def _survey(self) -> None:
         super()._survey()
