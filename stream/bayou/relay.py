@@ -200,8 +200,8 @@ class _Shift:
             self._member.commit(positions)
             self._member.release(positions)
             self._committed = positions
-        bounds = self._log.bounds(self._relay.topic)
-        self._relay.lag = sum(max(0, bounds[key.number].end - at) for key, at in positions.items())
+        ends = {number: end for number, (_, end) in enumerate(self._log.bounds(self._relay.topic))}
+        self._relay.lag = sum(max(0, ends.get(key.number, 0) - at) for key, at in positions.items())
         self._relay.rate.note(self._relay.counts.total())
 
     def close(self) -> None:
