@@ -17,7 +17,7 @@ from bayou_core.jit import kernel
 
 BLOCK = 1 << 20
 """Payloads give their space back by the block."""
-RESIDENT_BYTES = 64 << 20
+RESIDENT_BYTES = 16 << 20
 """A larger array hands its pages back to the system after each use."""
 _NEAR = 1024
 """Reading across a gap of this many bytes costs less than another call."""

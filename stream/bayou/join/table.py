@@ -108,7 +108,7 @@ class Table:
         if end < self._end:
             self._end = end
             self._reclaim()
-            self._index(end)
+            self._index(min(end, self._ids()))
         return label_horizon
 
     def _new_nodes(self, arrivals: Arrivals, rows: NDArray[np.intp], labelling: NDArray[np.bool_]) -> Nodes:
@@ -133,11 +133,17 @@ class Table:
     def _reserve(self, end: int) -> None:
         if end > len(self._nodes.array):
             self._nodes.grow(end + end // 8)
-        if 4 * end > 3 * len(self._slots):
-            self._index(end)
+        if end > self._crowded:  # It would be, if each node since the last count had an id of its own.
+            ids = self._ids() + end - self._end
+            if 5 * ids > 3 * len(self._slots):
+                self._index(ids)
+            self._crowded = end + 3 * len(self._slots) // 4 - ids
 
-    def _index(self, room: int) -> None:
-        length = 1 << max(_SMALLEST, room + room // 2).bit_length()
+    def _ids(self) -> int:
+        return int(np.count_nonzero(self._slots[:, 0] | self._slots[:, 1]))
+
+    def _index(self, ids: int) -> None:
+        length, self._crowded = 1 << max(_SMALLEST, 5 * ids // 3).bit_length(), 0
         self._slots = spill.Mapped(np.int32, 3 * length).array.reshape(length, 3)
         for run in self._runs():
             kernels.link(self._nodes.array, self._slots, run.start, run.stop)
