@@ -12,6 +12,9 @@ from bayou_core.columns import Coded, Floats
 from bayou_core.encoding import Column
 from bayou_core.errors import BadEvent, brief
 
+_OTHER = np.dtype(object)
+"""Stands for pandas' own types, which are slow to compare."""
+
 
 class Frame(NamedTuple):
     """The arguments of `encode`."""
@@ -49,8 +52,8 @@ def _read_pandas(X: Any) -> Frame:
     names = X.columns.tolist()
     if not X.columns.is_unique:
         raise BadEvent("the frame has two columns of this name", X.columns[X.columns.duplicated()][0])
-    dtypes = set(X.dtypes)
-    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+    dtypes = {dtype if isinstance(dtype, np.dtype) else _OTHER for dtype in X.dtypes.tolist()}
+    plain = all(dtype.kind in "biuf" for dtype in dtypes)
     # Integers beside floats go column by column: as floats, two long codes could become one category.
     if plain and (len(dtypes) == 1 or not dtypes & {np.dtype(np.int64), np.dtype(np.uint64)}):
         return Frame(len(X), matrix=(names, X.to_numpy(None if len(dtypes) == 1 else np.float64)))
@@ -60,15 +63,7 @@ def _read_pandas(X: Any) -> Frame:
 def column(series: Any) -> Column:
     """One series, array or list of any library: numbers as an array, and the rest coded."""
     if is_pandas_series(series):
-        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufO":
-            return series.to_numpy()  # type: ignore[no-any-return]
-        if series.dtype.kind == "f":
-            return series.to_numpy(np.float64, na_value=np.nan)  # type: ignore[no-any-return]
-        try:
-            codes, values = series.factorize()
-        except (TypeError, NotImplementedError):  # Lists of words.
-            return series.tolist()  # type: ignore[no-any-return]
-        return Coded(values.tolist(), codes)
+        return _pandas_column(series)  # type: ignore[no-any-return]
     if is_polars_series(series):
         return _arrow_column(series.to_arrow())
     if type(series).__module__.startswith("pyarrow"):
@@ -82,17 +77,41 @@ def column(series: Any) -> Column:
     return series if isinstance(series, np.ndarray | list) else list(series)
 
 
+def _pandas_column(series: Any) -> Any:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufO":
+        return series.to_numpy()
+    if dtype.kind == "f":
+        return series.to_numpy(np.float64, na_value=np.nan)
+    if _holds_arrow_strings(dtype):
+        return _arrow_column(series.array.__arrow_array__())
+    if dtype.name == "category" and len(values := dtype.categories.array) <= len(codes := series.array.codes):
+        quick = _holds_arrow_strings(values.dtype)
+        return Coded(values.__arrow_array__().to_pylist() if quick else dtype.categories.tolist(), codes)
+    try:
+        codes, values = series.factorize()
+    except (TypeError, NotImplementedError):  # Lists of words.
+        return series.tolist()
+    return Coded(values.tolist(), codes)
+
+
+def _holds_arrow_strings(dtype: Any) -> bool:
+    return dtype.type is str and getattr(dtype, "storage", None) == "pyarrow"
+
+
 def _arrow_column(array: Any) -> Column:
     import pyarrow as pa
 
-    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     whole = (pa.types.is_integer(array.type) or pa.types.is_boolean(array.type)) and not array.null_count
     if whole or pa.types.is_floating(array.type):
         return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
     if pa.types.is_nested(array.type):
         return array.to_pylist()  # type: ignore[no-any-return]
     coded = array.dictionary_encode()
-    return Coded(coded.dictionary.to_pylist(), coded.indices.cast(pa.int32()).fill_null(-1).to_numpy())
+    codes = coded.indices.cast(pa.int32()).fill_null(-1) if coded.null_count else coded.indices
+    return Coded(coded.dictionary.to_pylist(), codes.to_numpy())
 
 
 def coded(series: Any) -> Coded:
@@ -104,7 +123,11 @@ def table_like(X: Any, names: Sequence[Any], values: Floats) -> Any:
     """A frame of X's kind, with its index; for an array or a list, the array as it is."""
     if is_pandas_dataframe(X):
         return type(X)(values, index=X.index, columns=list(names), copy=False)
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    frame = (
+        None
+        if isinstance(X, np.ndarray) or hasattr(X, "toarray")
+        else nw.from_native(X, eager_only=True, pass_through=True)
+    )
     if not isinstance(frame, nw.DataFrame):
         return values
     return nw.from_dict(

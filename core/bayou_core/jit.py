@@ -4,12 +4,14 @@ import logging
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from inspect import isfunction
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,14 +37,18 @@ def in_place(function: F) -> F:
     return _compile(function, fastmath={"contract", "reassoc", "nsz"}, _nrt=False)
 
 
+def light(function: F) -> F:
+    """A kernel that makes no array. Taking one then allocates nothing, which a single event would feel."""
+    return _compile(function, fastmath={"contract"}, _nrt=False)
+
+
 def bound(compiled: F, *examples: object) -> F:
     """A kernel's code for exactly these argument types. It skips dispatch, which one event would feel."""
     dispatcher: Any = compiled
     if not hasattr(dispatcher, "compile"):  # NUMBA_DISABLE_JIT is set.
         return compiled
     types = tuple(map(numba.typeof, examples))
-    dispatcher.compile(types)
-    return cast(F, dispatcher.get_overload(types))
+    return cast(F, dispatcher.compile(types))
 
 
 def _compile(function: F, **options: Any) -> F:
@@ -72,6 +78,12 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
+@partial(_compile, forceinline=True, _nrt=True)
+def view(packed: Any, dtype: Any) -> Any:
+    """`np.frombuffer`, which a light kernel cannot call itself."""
+    return np.frombuffer(packed, dtype)
+
+
 @cache
 def _announce() -> None:
     logging.getLogger("bayou").warning("Compiling Bayou's kernels; this takes some seconds, and only once.")
@@ -84,8 +96,8 @@ def _fingerprint(function: Any) -> int:
     for value in _named(function.__code__.co_names, function.__globals__):
         if isinstance(value, int | float):
             parts.append(value)
-        elif getattr(value, "py_func", function) is not function:
-            parts.append(_fingerprint(value.py_func))
+        elif isfunction(named := getattr(value, "py_func", value)) and named is not function:
+            parts.append(_fingerprint(named) if named.__module__.startswith("bayou") else 0)
     return zlib.crc32(repr(parts).encode())
 
 

@@ -19,7 +19,7 @@ from bayou_core.families import number_kernels, token_kernels
 from bayou_core.families.categorical import Categorical
 from bayou_core.families.numbers import Numbers
 from bayou_core.families.tokens import Tokens
-from bayou_core.jit import bound, kernel
+from bayou_core.jit import bound, light, view
 from bayou_core.statistics import Statistics
 
 SPARSEST = 4
@@ -190,16 +190,16 @@ def _getter(names: Collection[Hashable]) -> Callable[[Features], Sequence[Any]]:
     return (lambda x: (x[kept[0]],)) if kept else lambda x: ()
 
 
-@kernel
+@light
 def _score_tokens(cells: Floats, meta: Floats, rows: bytes, fade: float, level: int, out: Any) -> None:
-    scores = np.frombuffer(out, np.float64)[: len(out) // 2]
-    token_kernels.add_terms(cells, meta, np.frombuffer(rows, np.intp), scores[:0], fade, level, scores)
+    scores = view(out, np.float64)[: len(out) // 2]
+    token_kernels.add_terms(cells, meta, view(rows, np.intp), scores[:0], fade, level, scores)
 
 
-@kernel
+@light
 def _finish(terms: Floats, values: bytes, rows: bytes, out: Any, fade: float, class_prior: float) -> bool:
     """`out` holds the log likelihoods so far, which become probabilities, and then the class counts."""
-    both = np.frombuffer(out, np.float64)
+    both = view(out, np.float64)
     scores, counts = both[: len(both) // 2], both[len(both) // 2 :]
     sound = number_kernels.score_one(terms, values, rows, scores)
     normalise_one(scores, counts, fade, class_prior)

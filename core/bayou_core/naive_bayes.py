@@ -126,8 +126,8 @@ class _Terms(_Discrete):
         sparse = X.sparse.to_coo() if hasattr(X, "sparse") and X.shape[1] else X
         if hasattr(sparse, "tocsr"):
             terms, counts = X.columns.tolist() if hasattr(X, "columns") else range(X.shape[1]), sparse.tocsr()
-            found = self._counted(counts.data)
-            counts = type(counts)((found, counts.indices, counts.indptr), counts.shape)
+            if (found := self._counted(counts.data)) is not counts.data:
+                counts = type(counts)((found, counts.indices, counts.indptr), counts.shape)
         else:
             batch = encode(_ALL_NUMBERS, *frames.read(X))
             raise_first(batch.faults)
@@ -150,7 +150,7 @@ class _Terms(_Discrete):
         return Batch(counts.shape[0], {self._kind: TermMatrix(terms, counts)}, {})
 
     def _counted(self, found: Floats) -> Floats:
-        return found.astype(np.float64, copy=False)
+        return found if found.dtype == np.int64 else found.astype(np.float64, copy=False)
 
     def explain_one(self, x: Features, label: Any = None, against: Any = None) -> Explanation:
         def scores(terms: Features) -> Floats:
@@ -207,6 +207,8 @@ class BernoulliNB(_Terms):
 
     def _term_counts(self, x: Features) -> Any:
         threshold = self.true_threshold
+        if type(x) is dict and 0 <= threshold < 1 and {bool}.issuperset(map(type, x.values())):
+            return x
         return {term: value > threshold for term, value in Numbers.clean_event(self.spec, x).items()}
 
     def _counted(self, found: Floats) -> Floats:

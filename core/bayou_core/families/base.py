@@ -176,13 +176,19 @@ class Family(ABC, Generic[B]):
         return (self.used - len(self.free)) * self.planes
 
     def add_rows(self, count: int, meta: Sequence[float]) -> list[int]:
-        rows = [self.free.pop() for _ in range(min(count, len(self.free)))]
-        start, self.used = self.used, self.used + count - len(rows)
-        if self.used > len(self.cells):
-            self.resize(max(self.used, len(self.cells) * 3 // 2), self.cells.shape[1])
-        rows.extend(range(start, self.used))
-        self.meta[rows[0] if count == 1 else rows] = meta
-        return rows
+        reused = [self.free.pop() for _ in range(min(count, len(self.free)))] if self.free else []
+        start = self.used
+        self.make_room(count - len(reused))
+        self.used += count - len(reused)
+        self.meta[start : self.used] = meta
+        if reused:
+            self.meta[reused] = meta
+        return [*reused, *range(start, self.used)]
+
+    def make_room(self, count: int) -> None:
+        """Make room for this many more rows."""
+        if self.used + count > len(self.cells):
+            self.resize(max(self.used + count, len(self.cells) * 3 // 2), self.cells.shape[1])
 
     def drop_rows(self, rows: list[int]) -> None:
         self.cells[rows] = 0.0

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Hashable
+from itertools import chain
 from struct import pack
 from typing import Any
 
@@ -85,12 +86,11 @@ class Categorical(Tokens):
         if not (bags := [bag for bag in block.bags if bag.name in self.fields]):
             return
         rows = [[-1, *self.find(bag.name, bag.tokens.values)] for bag in bags]
-        table = np.zeros((sum(map(len, rows)), len(scores) + 3))
-        table[:, : len(scores)] = self.terms(np.concatenate(rows))
+        table = token_kernels.padded(self.terms(np.fromiter(chain.from_iterable(rows), np.intp)))
         starts = np.cumsum([1, *map(len, rows[:-1])])
         for first in range(0, scores.shape[1], _CHUNK):
-            codes = np.array([bag.tokens.codes[first : first + _CHUNK] for bag in bags])
-            token_kernels.score_fields(table, starts, codes, first, scores)
+            codes = np.concatenate([bag.tokens.codes[first : first + _CHUNK] for bag in bags])
+            token_kernels.score_fields(table, starts, codes.reshape(len(bags), -1), first, scores)
 
     @classmethod
     def most_rows(cls, source: Bags | Values) -> int:

@@ -12,12 +12,12 @@ import numpy as np
 
 from bayou_core import limits
 from bayou_core.columns import Codes, Floats, Rows, frozen
-from bayou_core.families.base import Table, Values
+from bayou_core.families.base import Values
 from bayou_core.families.categorical import Categorical
 from bayou_core.families.text import Text
-from bayou_core.families.token_kernels import ALPHA
+from bayou_core.families.token_kernels import ALPHA, combine, padded, score_sparse
 from bayou_core.families.tokens import Tokens
-from bayou_core.jit import kernel
+from bayou_core.jit import kernel, light
 from bayou_core.spec import Spec
 from bayou_core.values import is_missing, weight
 
@@ -54,6 +54,9 @@ class Multinomial(_ScoresUnseen, Text):
     """Every term named joins the vocabulary, even with a count of 0."""
 
     name = "classic multinomial"
+    # A stream's batches have the same columns, often far more than any one batch uses.
+    _admitted: tuple[Sequence[Hashable], Rows] | None = None
+    _scored: tuple[Sequence[Hashable], int, Floats] | None = None
 
     @classmethod
     def clean(cls, spec: Spec, name: Hashable, value: Any) -> Any:
@@ -71,21 +74,42 @@ class Multinomial(_ScoresUnseen, Text):
         return len(source.terms if isinstance(source, TermMatrix) else source[TERMS]) + 2
 
     def learn(self, block: Any, classes: Codes, weights: Floats) -> None:
-        counts, sums = block.counts, np.zeros((len(self.classes), len(block.terms)))
+        if not block.terms:
+            return
+        if not self._admitted or self._admitted[0] != block.terms:
+            self._admitted = block.terms, np.array(self.admit(TERMS, block.terms), np.intp)
+        counts, rows = block.counts, frozen(self._admitted[1])
         if isinstance(counts, np.ndarray):
+            sums = np.zeros((len(self.classes), len(rows)))
             _sum_dense(sums, frozen(np.ascontiguousarray(counts)), classes, weights)
+            combine(self.cells, self.meta, rows.copy(), np.arange(len(sums)), sums.T[..., None].copy())
         else:
-            _sum_sparse(
-                sums, frozen(counts.indptr), frozen(counts.indices), frozen(counts.data), classes, weights
-            )
-        self.absorb(Table([(TERMS, False, block.terms)], sums.T[..., None]), np.arange(len(sums)))
+            _learn_sparse(self.cells, self.index[TERMS], rows, *_arrays(counts), classes, weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of the table would lose its padding."""
+        return vars(self) | {"_scored": None}
+
+    def drop_rows(self, rows: list[int]) -> None:
+        self._admitted = None
+        super().drop_rows(rows)
 
     def score(self, block: Any, scores: Floats) -> None:
-        if TERMS in self.fields:
-            terms = self.terms(np.array(self.find(TERMS, block.terms), np.intp))
-            scores += (
-                terms.T @ block.counts.T if isinstance(block.counts, np.ndarray) else (block.counts @ terms).T
-            )
+        if TERMS not in self.fields:
+            return
+        table = self._table(block.terms)
+        if isinstance(block.counts, np.ndarray):
+            scores += table.T @ block.counts.T
+        else:
+            score_sparse(table, *_arrays(block.counts), scores)
+
+    def _table(self, terms: Sequence[Hashable]) -> Floats:
+        scored, admitted = self._scored, self._admitted
+        if not scored or scored[:2] != (terms, self.classes.version):
+            rows = admitted[1] if admitted and admitted[0] == terms else self.find(TERMS, terms)
+            table = padded(self.terms(np.asarray(rows, np.intp)))
+            self._scored = scored = terms, self.classes.version, table
+        return scored[2]
 
     def score_one(self, values: Values, scores: Floats) -> None:
         rows, counts = self.packed(values, admit=False)
@@ -146,11 +170,25 @@ def _sum_dense(sums: Floats, counts: Floats, classes: Codes, weights: Floats) ->
             sums[c, term] += w * counts[event, term]
 
 
-@kernel
-def _sum_sparse(
-    sums: Floats, starts: Codes, terms: Codes, counts: Floats, classes: Codes, weights: Floats
+def _arrays(counts: Any) -> tuple[Codes, Codes, Floats]:
+    return frozen(counts.indptr), frozen(counts.indices), frozen(counts.data)
+
+
+@light
+def _learn_sparse(
+    cells: Floats,
+    head: int,
+    rows: Rows,
+    starts: Codes,
+    terms: Codes,
+    counts: Floats,
+    classes: Codes,
+    weights: Floats,
 ) -> None:
     for event in range(len(classes)):
-        c, w = classes[event], weights[event] if len(weights) else 1.0
-        for k in range(starts[event], starts[event + 1] if c >= 0 else 0):
-            sums[c, terms[k]] += w * counts[k]
+        if classes[event] >= 0:
+            c, w, total = np.uintp(classes[event]), weights[event] if len(weights) else 1.0, 0.0
+            for k in range(np.uintp(starts[event]), np.uintp(starts[event + 1])):
+                cells[np.uintp(rows[np.uintp(terms[k])]), c, 0] += w * counts[k]
+                total += w * counts[k]
+            cells[head, c, 0] += total

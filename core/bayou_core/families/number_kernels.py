@@ -8,7 +8,7 @@ import numpy as np
 from bayou_core.classes import Steps
 from bayou_core.columns import Codes, Floats, Rows
 from bayou_core.families.base import MAP, MLE
-from bayou_core.jit import formula, kernel, reduction
+from bayou_core.jit import formula, kernel, light, reduction, view
 from bayou_core.limits import MAGNITUDE
 from bayou_core.special import log, log1p, student_log_peak
 
@@ -83,10 +83,10 @@ def any_huge(values: Floats) -> bool:
     return found
 
 
-@kernel
+@light
 def learn_one(cells: Floats, packed_values: bytes, packed_rows: bytes, c: int, w: float) -> bool:
     """False, with nothing learned, if a value is out of range."""
-    values, rows = np.frombuffer(packed_values, np.float64), np.frombuffer(packed_rows, np.intp)
+    values, rows = view(packed_values, np.float64), view(packed_rows, np.intp)
     if any_huge(values):
         return False
     for k in range(len(rows)):
@@ -311,12 +311,12 @@ def term(x: float, centre: float, precision: float, power: float, constant: floa
     return value if x == x else 0.0
 
 
-@kernel
+@light
 def refresh(
     cells: Floats, meta: Floats, terms: Floats, rows: bytes, width: int, fade: float, level: int, version: int
 ) -> None:
     """Build only the stale features that are asked for, so that cost follows the event, not the model."""
-    for row in np.frombuffer(rows, np.intp):
+    for row in view(rows, np.intp):
         if row >= 0 and meta[row, BUILT] != version:
             build(cells, meta, terms, row, width, fade, level)
             meta[row, BUILT] = version
@@ -331,10 +331,10 @@ def _compound(excess: float, x: float, centre: float, precision: float) -> float
     return excess + (x - centre) * (x - centre) * precision * (1 + excess)
 
 
-@kernel
+@light
 def score_one(terms: Floats, packed_values: bytes, packed_rows: bytes, scores: Any) -> bool:
     """False, with nothing added, if a value is out of range."""
-    values, rows = np.frombuffer(packed_values, np.float64), np.frombuffer(packed_rows, np.uintp)
+    values, rows = view(packed_values, np.float64), view(packed_rows, np.uintp)
     if any_huge(values):
         return False
     for c in range(len(scores)):
@@ -361,31 +361,43 @@ def score(terms: Floats, values: Floats, rows: Rows, scores: Floats) -> None:
         for left in range(0, len(rows), _COLUMNS):
             some = rows[left : left + _COLUMNS]
             for j in range(len(some)):
-                source, gap = values[first : first + _RUN, left + j], False
-                for k in range(len(source)):
-                    tile[j, k] = source[k]
-                    gap |= math.isnan(source[k])
-                gaps[j] = gap
+                gaps[j] = _copy_column(values, first, left + j, tile[j])
             for c in range(len(scores)):
                 _score_tile(terms, c, tile, gaps, some, excess, scores[c, first : first + _RUN])
 
 
-@kernel
+@light
+def _copy_column(values: Floats, first: int, column: int, out: Floats) -> bool:
+    """True if a value is missing."""
+    gap = False
+    for k in range(np.uintp(min(len(out), len(values) - first))):
+        out[k] = x = values[np.uintp(first) + k, np.uintp(column)]
+        gap |= math.isnan(x)
+    return gap
+
+
+@light
 def _score_tile(
     terms: Floats, c: int, tile: Floats, gaps: Any, rows: Rows, excess: Floats, out: Floats
 ) -> None:
     shared = constants = 0.0
-    compounded = 0
+    compounded, waiting = 0, -1
     for k in range(len(out)):
         excess[k] = 0.0
     for j in range(len(rows)):
         if rows[j] >= 0 and not gaps[j] and math.isnan(terms[rows[j], c, AT_ZERO]):
             t = terms[rows[j], c]
-            centre, precision, shared = t[CENTRE], t[PRECISION], shared or t[POWER]
+            shared = shared or t[POWER]
             if t[POWER] == shared:
                 compounded, constants = compounded | 1 << j, constants + t[CONSTANT]
-                for k in range(len(out)):
-                    excess[k] = _compound(excess[k], tile[j, k], centre, precision)
+                if waiting >= 0:
+                    _compound_two(excess[: len(out)], tile[waiting], terms[rows[waiting], c], tile[j], t)
+                waiting = j if waiting < 0 else -1
+    if waiting >= 0:
+        x, t = tile[waiting], terms[rows[waiting], c]
+        centre, precision = t[CENTRE], t[PRECISION]
+        for k in range(len(out)):
+            excess[k] = _compound(excess[k], x[k], centre, precision)
     overflowed = False
     for k in range(len(out)):
         overflowed |= not excess[k] < _HUGE
@@ -398,6 +410,13 @@ def _score_tile(
             centre, precision, power, constant, at_zero = t[0], t[1], t[2], t[3], t[4]
             for k in range(len(out)):
                 out[k] += term(tile[j, k], centre, precision, power, constant, at_zero)
+
+
+@formula
+def _compound_two(excess: Floats, x: Floats, x_terms: Floats, y: Floats, y_terms: Floats) -> None:
+    a, b, c, d = x_terms[CENTRE], x_terms[PRECISION], y_terms[CENTRE], y_terms[PRECISION]
+    for k in range(len(excess)):
+        excess[k] = _compound(_compound(excess[k], x[k], a, b), y[k], c, d)
 
 
 @kernel

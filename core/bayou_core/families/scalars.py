@@ -61,7 +61,7 @@ class Scalars(Family[Matrix]):
         names = [name for group, _ in parts for name in group]
         matrices = [cls._matrix(spec, group, values, faults) for group, values in parts]
         values = matrices[0] if len(parts) == 1 else np.concatenate([m.T for m in matrices], dtype=float).T
-        values = np.asarray(values, np.float64, order="F" if values.flags.f_contiguous else "C")
+        values = np.asarray(values, np.float64, order="F" if values.strides[0] < values.strides[1] else "C")
         bad = np.abs(values) > limits.MAGNITUDE if _any_huge(frozen(values.ravel("K"))) else None
         for column, name in enumerate(names if spec.declared else ()):
             if domain := cls.domain(spec, name):
@@ -113,6 +113,7 @@ class Scalars(Family[Matrix]):
         try:
             rows = pack(f"{len(values)}n", *map(index.__getitem__, values))
         except KeyError:
+            self.make_room(len(values) - len(index) if admit else 0)
             found = [index[n] if n in index else self.add_feature(n) if admit else -1 for n in values]
             rows = pack(f"{len(values)}n", *found)
         return pack(f"{len(values)}d", *values.values()), rows
@@ -121,6 +122,7 @@ class Scalars(Family[Matrix]):
         return Table(list(self.index), self.cells[list(self.index.values()), : len(self.classes)])
 
     def absorb(self, table: Table, columns: Rows) -> None:
+        self.make_room(len(table.keys) - len(self.index))
         rows = [self.index[name] if name in self.index else self.add_feature(name) for name in table.keys]
         self.combine(np.array(rows, np.intp), columns, table.cells)
 

@@ -21,9 +21,8 @@ Document = list[Hashable] | dict[Hashable, float]
 _FEW = 16
 """Texts that are quicker to split in Python than to hand to Arrow."""
 _GAPS = re.compile(r"[^\w-]+")
-_ASCII_GAPS = bytes(32 if _GAPS.match(chr(byte)) else ord(chr(byte).lower()) for byte in range(128)).ljust(
-    256
-)
+_ASCII_GAPS = bytes(32 if _GAPS.match(chr(byte)) else ord(chr(byte).lower()) for byte in range(128))
+_ASCII_GAPS += bytes(range(128, 256))
 
 
 def words(text: str) -> list[Any]:
@@ -48,7 +47,14 @@ def _bag_of_texts(name: Hashable, column: Coded) -> Bag:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    texts = pa.array([*map(_spaced, column.values), b""], pa.large_binary()).view(pa.large_string())
+    # ASCII texts are spaced all at once, which changes nothing in those that were spaced one by one.
+    texts = pa.array(
+        [text if text.isascii() else _spaced(text) for text in [*column.values, ""]], pa.large_binary()
+    )
+    _, offsets, data = texts.buffers()
+    texts = pa.LargeStringArray.from_buffers(
+        len(texts), offsets, pa.py_buffer(bytes(data).translate(_ASCII_GAPS))
+    )
     lists = pc.ascii_split_whitespace(texts.take(np.where(column.codes < 0, len(texts) - 1, column.codes)))
     chunks = lists.flatten().dictionary_encode()
     trimmed = pc.ascii_trim(chunks.dictionary, "-")

@@ -4,6 +4,7 @@ Terms come straight from the counts, so cost follows the tokens in an event and 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from bayou_core.classes import Steps
 from bayou_core.columns import Codes, Floats, Rows
 from bayou_core.families.base import MAP, MLE
-from bayou_core.jit import formula, kernel
+from bayou_core.jit import formula, kernel, light, view
+from bayou_core.simd import LANES, add_lanes, lane, no_sums
 
 # A token's meta is its field's head row, which holds the totals, and its pseudo-count. A head's meta
 # goes on with the rule, the number of distinct tokens, and the sum of a fixed support's pseudo-counts.
@@ -27,11 +29,11 @@ def add_count(cells: Floats, meta: Floats, row: int, c: int, weight: float) -> N
     cells[int(meta[row, HEAD]), c, 0] += weight
 
 
-@kernel
+@light
 def learn_one(
     cells: Floats, meta: Floats, packed_rows: bytes, packed_counts: bytes, c: int, w: float
 ) -> None:
-    rows, counts = np.frombuffer(packed_rows, np.intp), np.frombuffer(packed_counts, np.float64)
+    rows, counts = view(packed_rows, np.intp), view(packed_counts, np.float64)
     for k in range(len(rows)):
         if rows[k] >= 0:
             add_count(cells, meta, rows[k], c, w * counts[k] if len(counts) else w)
@@ -134,7 +136,7 @@ def terms(cells: Floats, meta: Floats, rows: Rows, width: int, fade: float, leve
     return out
 
 
-@kernel
+@light
 def add_terms(
     cells: Floats, meta: Floats, rows: Rows, counts: Floats, fade: float, level: int, scores: Floats
 ) -> None:
@@ -143,7 +145,7 @@ def add_terms(
             add_term(cells, meta, rows[k], counts[k] if len(counts) else 1.0, fade, level, scores)
 
 
-@kernel
+@light
 def score_one(
     cells: Floats,
     meta: Floats,
@@ -153,27 +155,47 @@ def score_one(
     level: int,
     scores: Floats,
 ) -> None:
-    rows, counts = np.frombuffer(packed_rows, np.intp), np.frombuffer(packed_counts, np.float64)
+    rows, counts = view(packed_rows, np.intp), view(packed_counts, np.float64)
     add_terms(cells, meta, rows, counts, fade, level, scores)
 
 
-@kernel
+def padded(table: Floats) -> Floats:
+    """The same terms [token, class], with room after them to read a register's worth from any."""
+    return np.append(table, np.zeros(LANES))[: table.size].reshape(table.shape)
+
+
+@formula
+def _store(sums: Any, scores: Floats, first: int, event: int) -> None:
+    for k in range(LANES):
+        if first + k < len(scores):
+            scores[np.uintp(first + k), np.uintp(event)] += lane(sums, k)
+
+
+@light
 def score_fields(table: Floats, starts: Rows, codes: Codes, offset: int, scores: Floats) -> None:
     """`score` for many fields of one token each, whose terms begin at `starts`, just after a row of zeros.
 
-    Classes go four at a time, in one SIMD register, so the table has three spare columns.
+    Here and below the table is padded, and classes go across the SIMD lanes.
     """
-    flat, stride = table.ravel(), table.shape[1]
-    for c in range(0, len(scores), 4):
-        for event in range(codes.shape[1]):
-            first = second = third = fourth = 0.0
+    base, stride = np.int64(table.ctypes.data), table.strides[0]
+    for event in range(codes.shape[1]):
+        for c in range(0, len(scores), LANES):
+            sums = no_sums()
             for field in range(len(codes)):
-                at = np.uintp(stride * (starts[field] + codes[field, event]) + c)
-                first, second = first + flat[at], second + flat[at + np.uintp(1)]
-                third, fourth = third + flat[at + np.uintp(2)], fourth + flat[at + np.uintp(3)]
-            sums = first, second, third, fourth
-            for k in range(min(4, len(scores) - c)):
-                scores[c + k, offset + event] += sums[k]
+                sums = add_lanes(sums, base + 8 * c + stride * (starts[field] + codes[field, event]), 1.0)
+            _store(sums, scores, c, offset + event)
+
+
+@light
+def score_sparse(table: Floats, starts: Codes, terms: Codes, counts: Floats, scores: Floats) -> None:
+    """`score` for a CSR matrix."""
+    base, stride = np.int64(table.ctypes.data), table.strides[0]
+    for event in range(scores.shape[1]):
+        for c in range(0, len(scores), LANES):
+            sums = no_sums()
+            for k in range(np.uintp(starts[event]), np.uintp(starts[event + 1])):
+                sums = add_lanes(sums, base + 8 * c + stride * terms[k], float(counts[k]))
+            _store(sums, scores, c, event)
 
 
 @kernel

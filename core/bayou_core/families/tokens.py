@@ -4,7 +4,7 @@ import hashlib
 import zlib
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import filterfalse
 from struct import pack
 from typing import Any, ClassVar, Self
 
@@ -21,6 +21,7 @@ from bayou_core.spec import Spec, hashable
 from bayou_core.values import plain
 
 _FLAGS = {"true": "1", "false": "0"}
+_ONE = pack("d", 1)
 _NO_EVENTS, _NO_COUNTS = np.zeros(0, np.int32), np.zeros(0)
 
 
@@ -151,12 +152,13 @@ class Tokens(Family[Bags]):
     def find(self, name: Hashable, tokens: Collection[Hashable]) -> list[int]:
         if (known := self.fields.get(name)) is None:
             return [-1] * len(tokens)
-        rows = list(map(known.tokens.get, tokens, repeat(-1)))
-        if -1 in rows:
-            get = known.rows.get
-            pairs = zip(rows, tokens, strict=True)
-            return [get(self._key(known, token), known.unseen) if row < 0 else row for row, token in pairs]
-        return rows
+        try:
+            return list(map(known.tokens.__getitem__, tokens))
+        except KeyError:
+            rows = known.tokens
+            return [
+                rows[t] if t in rows else known.rows.get(self._key(known, t), known.unseen) for t in tokens
+            ]
 
     def admit(self, name: Hashable, tokens: Collection[Hashable], are_buckets: bool = False) -> list[int]:
         """Each token's row, made if need be."""
@@ -165,23 +167,29 @@ class Tokens(Family[Bags]):
                 return []
             self.add_feature(name)
         known = self.fields[name]
-        rows = list(map(known.tokens.get, tokens, repeat(-1)))
-        if -1 not in rows and not are_buckets:
-            return rows
-        keys = [token if row >= 0 else _shorten(token) for row, token in zip(rows, tokens, strict=True)]
-        if known.buckets is None and not are_buckets:
-            self._unify(known, keys, rows)
-        if known.buckets is None and (are_buckets or self._overflows(known, keys)):
+        if are_buckets:
             self._fold(known)
-        if known.buckets is not None and not are_buckets:
+            return self._place(known, list(tokens))
+        rows: list[Any] = list(map(known.tokens.get, tokens))
+        if None not in rows:
+            return rows
+        new = list(filterfalse(known.tokens.__contains__, tokens))
+        keys = list(map(_shorten, new))
+        if known.buckets is None:
+            self._unify(known, keys)
+            if self._overflows(known, keys):
+                self._fold(known)
+                return self.admit(name, tokens)
+        else:
             keys = [_hash(key) % self.buckets for key in keys]
-        return self._place(known, keys)
+        placed = iter(self._place(known, keys))
+        return [next(placed) if row is None else row for row in rows]
 
-    def _unify(self, known: Vocabulary, keys: list[Hashable], rows: list[int]) -> None:
+    def _unify(self, known: Vocabulary, keys: list[Hashable]) -> None:
         """Respell each new key whose twin came first."""
         new = set()
-        for at, row in enumerate(rows):
-            if row < 0 and (twin := self.twin(keys[at])) is not None:
+        for at, twin in enumerate(map(self.twin, keys)):
+            if twin is not None:
                 if twin in known.tokens or twin in new:
                     keys[at] = twin
                 new.add(keys[at])
@@ -200,6 +208,8 @@ class Tokens(Family[Bags]):
 
     def _fold(self, known: Vocabulary) -> None:
         """The buckets hold what they would had the field been hashed from its first event."""
+        if known.buckets is not None:
+            return
         tokens, known.buckets = dict(known.tokens), {}
         known.tokens.clear()
         cells = self.cells[list(tokens.values())]
@@ -211,12 +221,11 @@ class Tokens(Family[Bags]):
 
     def packed(self, values: Values, admit: bool) -> tuple[bytes, bytes]:
         """One event's rows and counts, from a list of tokens or a dict of counts per field."""
-        rows: list[int] = []
-        counts: list[float] = []
+        rows = counts = b""
         for name, bag in values.items():
-            rows += self.admit(name, bag) if admit else self.find(name, bag)
-            counts += bag.values() if isinstance(bag, dict) else repeat(1.0, len(bag))
-        return pack(f"{len(rows)}n", *rows), pack(f"{len(rows)}d", *counts)
+            rows += pack(f"{len(bag)}n", *(self.admit(name, bag) if admit else self.find(name, bag)))
+            counts += pack(f"{len(bag)}d", *bag.values()) if isinstance(bag, dict) else _ONE * len(bag)
+        return rows, counts
 
     # Learning and scoring
 

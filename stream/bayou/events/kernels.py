@@ -64,17 +64,19 @@ def _word(base: int, at: int, left: int) -> Any:
 
 @formula
 def _same(base: int, first: int, second: int, size: int) -> bool:
-    different = np.uint64(0)
-    for i in range(0, size, 8):
-        different |= _word(base, first + i, size - i) ^ _word(base, second + i, size - i)
-    return bool(different == 0)
+    while size > 8:  # A `range` would be vectorised, which costs short strings more than it saves.
+        if _load(base + first) != _load(base + second):
+            return False
+        first, second, size = first + 8, second + 8, size - 8
+    return bool(_word(base, first, size) == _word(base, second, size))
 
 
 @formula
 def _hash(base: int, at: int, size: int, seed: int) -> Any:
     state = np.uint64(seed) * _MIX
-    for i in range(0, size, 8):
-        state = (state ^ (state >> np.uint64(29)) ^ _word(base, at + i, size - i)) * _MIX
+    while size > 0:
+        state = (state ^ (state >> np.uint64(29)) ^ _word(base, at, size)) * _MIX
+        at, size = at + 8, size - 8
     return _signed(((state ^ (state >> np.uint64(32))) * _MIX) >> np.uint64(33))
 
 
