@@ -16,7 +16,7 @@ from bayou_core.model import BayesianNB
 GAPS_KEPT = 100
 """Older gaps remain only in the `skipped` count."""
 CLOCK_SKEW = 3600.0
-"""How far ahead of the learner a record may be stamped under a half-life. Kafka 4 allows the same."""
+"""How far ahead of the learner a record may be stamped if the model forgets. Kafka 4 allows the same."""
 
 
 class Shard:
@@ -58,7 +58,7 @@ class Shard:
         timestamps = records.timestamps[rows]
         for events in self._reader.decode(records.values.take(rows), timestamps):
             faults = dict(events.faults)
-            if self._model.spec.half_life is not None:
+            if self._model.spec.half_life is not None or self._reader.settings.adaptive:
                 ahead = timestamps[events.start : events.start + events.size] > 1000 * (now + CLOCK_SKEW)
                 for row in np.flatnonzero(ahead & (events.labels.codes >= 0)).tolist():
                     faults.setdefault(row, BadEvent("the record's timestamp is over an hour in the future"))
@@ -92,7 +92,7 @@ class Shard:
         """Learn, and test on `served`, which has not. Returns `faults` and the rows that were refused."""
         labels = _without(events.labels, faults)
         if used := labels.used():
-            faults = self._teach(events, labels, served) | faults
+            faults = self._model.learn_batch(events.batch, labels, events.weights, events.times) | faults
             labels = _without(labels, faults)
             if served is not None and not {labels.values[code] for code in used}.isdisjoint(served.classes):
                 self._quality.update(self._reader.score(served, events), served.classes, labels, now)
@@ -104,10 +104,6 @@ class Shard:
             unlabelled=events.size - learned - len(faults) - events.tombstones,
         )
         return faults
-
-    def _teach(self, events: Events, labels: Coded, served: BayesianNB | None) -> dict[int, BadEvent]:
-        """The one place where a shard's model learns."""
-        return self._model.learn_batch(events.batch, labels, events.weights, events.times)
 
     def _note_gap(self, gap: Gap) -> None:
         self._gaps = (*self._gaps, gap)[-GAPS_KEPT:]

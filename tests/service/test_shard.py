@@ -2,6 +2,7 @@ import json
 from datetime import timedelta
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -50,6 +51,18 @@ def test_any_record_has_one_outcome_whatever_the_batches_and_restarts(values, se
     assert all(
         rejects.dead_letter(records, row, fault, 1)[1] == values[row] for row, fault in rejected.items()
     )
+
+
+@pytest.mark.parametrize(
+    ("settings", "rejected"), [(Settings(), []), (SETTINGS[1], [1]), (Settings(adaptive=True), [1])]
+)
+def test_a_model_that_forgets_refuses_a_record_from_the_future(settings, rejected):
+    spans, seconds = Spans.of([b'{"a": 1.5, "label": 1}'] * 2), np.array([3000, 10**9])
+    shard = Shard(origin(1, {"events": "id"}, settings, None, 0.0), Reader(settings))
+    shard.include(PARTITION, 0)
+    records = Records(PARTITION, np.arange(2), 1000 * seconds, spans, spans, [[], []], 2)
+    assert list(shard.learn(records, slice(0, 2), None, now=100.0)) == rejected
+    assert shard.counts["learned"] == 2 - len(rejected)
 
 
 @given(st.integers(0, 2**30), st.integers(1, 1000))
