@@ -51,7 +51,9 @@ class Soak:
         self.learners = [self.spawn() for _ in range(LEARNERS)]
         cleanup.callback(lambda: [learner.kill() for learner in self.learners])
         self.scorer = cleanup.enter_context(Scorer(NAME, brokers=self.kafka.brokers))
-        self.served = self.scorer.wait(600)
+        self.served = wait_for(
+            lambda: all(each.partitions for each in self.learners) and self.scorer.status, 300
+        )
         self.expected = BayesianNB()
         self.sent = self.junk = 0
         self.frozen = {}
@@ -76,7 +78,7 @@ class Soak:
                     f"{self.faults.total():4} {fault:18}{self.sent:11,} sent{self.served.events:11,} served"
                 )
             time.sleep(PAUSE)
-        self.producer.flush()
+        assert not self.producer.flush(120), "the broker did not take all the events"
         ends = {Partition(NAME, number): end for number, (_, end) in enumerate(self.log.bounds(NAME))}
         finished = time.monotonic()
 
@@ -160,8 +162,8 @@ class Soak:
         producer.begin_transaction()
         for event in stream(500):
             producer.produce(NAME, msgspec.json.encode(event))
-        producer.flush()
-        producer.abort_transaction()
+        producer.flush(120)
+        producer.abort_transaction(120)
 
     def send_junk(self):
         for _ in range(50):
