@@ -40,6 +40,13 @@ def test_curves_and_intervals_are_the_models_posteriors():
         assert drawn["city"]["typical"][label] == max(city.mean, key=city.mean.get)
 
 
+def test_values_that_are_all_alike_get_no_curve():
+    model = oracle([{"same": 950.0, "fee": 5.0 * (n % 3 > 0), "label": n % 2} for n in range(12)])
+    drawn = drawings(model)
+    assert "only one value" in drawn["same"]["note"]
+    assert drawn["fee"]["curves"][0]["mean"] == pytest.approx(model.posterior("fee", 0).nonzero.mean)
+
+
 @pytest.mark.parametrize("adaptive", [None, True])
 def test_every_kind_of_feature_and_the_least_of_data(name, adaptive):
     kinds = ["size=lognormal", "visits=poisson", "note=text"]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from bayou.events.limits import NAME_CHARACTERS
 from bayou.web.guard import Refusal
 from bayou_core.errors import BadEvent
 
@@ -15,8 +16,9 @@ PROBABILITIES = 2_000_000
 """In one answer: its events × the model's classes."""
 
 Features = Annotated[dict[str, Any], Meta(description="The event, as it would be on the topic.")]
-Id = Annotated[str | int, Meta(description="Ties an event to the label that comes later.")]
-Label = Annotated[str | int | float | bool, Meta(description="The event's true class.")]
+Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS)]
+Id = Annotated[Name | int, Meta(description="Ties an event to the label that comes later.")]
+Label = Annotated[Name | int | float | bool, Meta(description="The event's true class.")]
 
 _LOCATED = re.compile(r"(?P<cause>.*?)(?: - at `\$(?:\[(?P<row>\d+)\])?\.?(?P<field>[^`]*)`)?", re.DOTALL)
 _NAMED = re.compile(r"Object (?P<fault>missing required|contains unknown) field `(?P<field>.*)`", re.DOTALL)

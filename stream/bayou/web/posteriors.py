@@ -18,6 +18,8 @@ POINTS = 60
 VALUES = 6
 """The categories or words drawn for one feature."""
 _NEAR, _FAR = 0.002, 0.998
+_NO_SPREAD = 1e-150
+"""Values that are all alike get the least variance that a float can hold."""
 
 _MEANINGS = {
     "gaussian": "Student-t predictive; 95% interval of the mean",
@@ -37,11 +39,14 @@ def drawing(model: BayesianNB, ranked: Ranked, features: int) -> Report:
     head = {"name": feature["name"], "kind": kind, "bits": ranked.bits, "meaning": _MEANINGS[kind]}
     if ranked.telling is not None:
         return head | _values(model, ranked, ranked.telling)
-    return head | {
-        "curves": [_curve(label, posterior) for label, posterior in posteriors.items()],
-        "range": _range(kind, list(posteriors.values())),
-        "typical": {label: _typical(kind, posterior) for label, posterior in posteriors.items()},
-    }
+    head["typical"] = {label: _typical(kind, posterior) for label, posterior in posteriors.items()}
+    if all((each.get("spread") or 1.0) < _NO_SPREAD for each in posteriors.values()):
+        if kind != "hurdle":
+            return head | {"note": "It has had only one value, so it is left out of predictions."}
+        kind, posteriors = "bernoulli", {label: each["nonzero"] for label, each in posteriors.items()}
+        head["meaning"] = "Beta posterior of the chance that it is not 0"
+    curves = [_curve(label, posterior) for label, posterior in posteriors.items()]
+    return head | {"curves": curves, "range": _range(kind, list(posteriors.values()))}
 
 
 def _typical(kind: str, posterior: Report) -> float:
@@ -69,6 +74,7 @@ def _curve(label: str, posterior: Report) -> Report:
     with np.errstate(all="ignore"):
         # Each class has a grid of its own, so that a narrow peak is drawn as well as a wide one.
         x = np.linspace(family.ppf(_NEAR, *parameters), family.ppf(_FAR, *parameters), POINTS)
+        x = (x[1:] + x[:-1]) / 2  # a Beta or a Gamma may have a pole at its end
         if family is stats.t:  # with few events the tails are so long that an even grid would miss the peak
             reach = math.asinh(min(family.ppf(_FAR, parameters[0]), 50.0))
             x = parameters[1] + parameters[2] * np.sinh(np.linspace(-reach, reach, POINTS + 1))
@@ -90,7 +96,7 @@ def _values(model: BayesianNB, ranked: Ranked, telling: Mapping[Hashable, Iterab
     """Every class's share of the values that tell the classes apart. One share of a Dirichlet is a Beta."""
     name, kind = ranked.name, ranked.kind
     if model.statistics(name, kind=kind).folded:
-        return {"values": [], "shares": [], "typical": {}}
+        return {"note": "It has too many values to keep apart, so they are hashed.", "typical": {}}
     posteriors = {label: model.posterior(name, label, kind=kind).counts for label in telling}
     commonest = {label: heapq.nlargest(VALUES, each, key=each.get) for label, each in posteriors.items()}
     # Each class's most telling value comes first, then each one's second; then come the commonest.

@@ -86,9 +86,9 @@ function showFeature(card, feature) {
   fill(header, element("h3.clip", { title: feature.name }, feature.name), worth);
   if (meaning.textContent !== feature.meaning) clear(chart, ""); // or the margins of another kind of chart would stay
   setText(meaning, feature.meaning);
-  if (feature.curves) drawCurves(chart, feature);
-  else if (feature.values.length) drawShares(chart, feature);
-  else clear(chart, "It has too many values to keep apart, so they are hashed.");
+  if (feature.note) clear(chart, feature.note);
+  else if (feature.curves) drawCurves(chart, feature);
+  else drawShares(chart, feature);
 }
 
 /** Densities above, and under them each class's interval on a line of its own. */
