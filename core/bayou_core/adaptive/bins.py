@@ -10,7 +10,7 @@ from bayou_core.columns import Floats, Rows
 from bayou_core.families.base import PREDICTIVE
 from bayou_core.families.number_kernels import HURDLE, Moments, counts_in, moments
 from bayou_core.families.token_kernels import POOLED, add_count, add_term
-from bayou_core.jit import formula, in_place, kernel
+from bayou_core.jit import formula, kernel
 
 BINS = 33
 """Around the pooled mean, which has the middle one. They are narrow there, and wide in the tails."""
@@ -52,12 +52,19 @@ def learn(bins: Floats, pooled: Moments, x: float, c: int, weight: float) -> Non
         add_count(bins, _META, below + 1, c, weight * above)
 
 
-@in_place
-def score(bins: Floats, pooled: Moments, x: float, fade: float, out: Floats) -> None:
-    """Replace a feature's term, unless it is a flag or a constant."""
-    if pooled[2]:
-        out[:] = 0.0
-        add_term(bins, _META, int(_position(x, pooled) + 0.5) if x else ZERO, 1.0, fade, PREDICTIVE, out)
+@formula
+def nearest(x: float, pooled: Moments) -> int:
+    """A value's bin; -1 if it is missing, or its feature is a flag or a constant."""
+    if math.isnan(x) or not pooled[2]:
+        return -1
+    return int(_position(x, pooled) + 0.5) if x else ZERO
+
+
+@formula
+def score(bins: Floats, row: int, fade: float, out: Floats) -> None:
+    for c in range(len(out)):
+        out[c] = 0.0
+    add_term(bins, _META, row, 1.0, fade, PREDICTIVE, out)
 
 
 @kernel

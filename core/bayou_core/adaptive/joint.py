@@ -130,11 +130,22 @@ def score(
         peak = detail.peaks[at, c]
         if lost:
             peak -= 0.5 * _complete(precision, gap, missing[:lost], small)
-        distance = 0.0
-        for i in range(size):
-            distance += gap[i] * _dot(precision[i], gap)
+        distance = _quadratic(precision, gap)
         out[c] = peak - (HEAVY_FREEDOM + present) / 2 * math.log1p(max(distance, 0.0) / HEAVY_FREEDOM)
     return True
+
+
+@in_place
+def _quadratic(matrix: Floats, v: Floats) -> float:
+    """vᵀ·matrix·v, four rows at a time, since starting a short loop costs more than running it."""
+    total, whole = 0.0, len(v) // 4 * 4
+    for i in range(0, whole, 4):
+        a, b, c, d = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
+        for j in range(len(v)):
+            total += v[j] * (a[j] * v[i] + b[j] * v[i + 1] + c[j] * v[i + 2] + d[j] * v[i + 3])
+    for i in range(whole, len(v)):
+        total += v[i] * _dot(matrix[i], v)
+    return total
 
 
 @formula

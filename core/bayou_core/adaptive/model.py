@@ -194,7 +194,7 @@ class AdaptiveNB(BayesianNB):
         return Explanation.of(self.classes, prior, terms, label, against)
 
     def prepare(self) -> None:
-        self.predict_proba_one({})
+        self.score_batch(Batch(1, {}, {}))
         steps.dissect(*self._bank.arguments(pack_one(self._bank, {})))
 
     # Storing

@@ -70,7 +70,7 @@ class Work(NamedTuple):
     flat: Floats
     tile: Floats
     square: Floats
-    missing: Rows
+    indices: Rows
     spare: Floats
     """Two rows, each longer than the terms, the classes, the places and the members."""
 
@@ -102,7 +102,7 @@ def _work(tables: Tables, columns: Columns, places: int, width: int) -> Work:
         np.empty(SCALES * width * numbers),
         np.zeros(marginals.TILE),
         np.empty((places + 1, places + 1)),
-        np.empty(places, np.intp),
+        np.empty(max(places, numbers), np.intp),
         np.empty((2, max(terms, width, places, MEMBERS + 1))),
     )
 
@@ -156,11 +156,14 @@ def _score(
         marginals.score_tokens(words[columns.families[field]], columns, field, event, fades, out)
     marginals.score_classes(core, fades, pseudo_count, terms[:, :, -2])
     terms[:, :, -1] = 0.0
+    size = width * len(columns.slots)
     for member in range(SCALES, MEMBERS):
-        for c in range(width):
-            source, target = terms[scale_of(member), c], terms[member, c]
-            for j in range(len(source)):
-                target[j] = source[j]
+        source, target = (
+            tables.last[numbers + scale_of(member) * size :],
+            tables.last[numbers + member * size :],
+        )
+        for k in range(size):
+            target[k] = source[k]
     if width <= DETAILED_CLASSES:
         _score_detail(core, detail, slots, work)
     weighing.weigh(core, columns.slots, terms, work.spare[0, : len(columns.slots)], work.logits)
@@ -169,22 +172,21 @@ def _score(
 @in_place
 def _score_detail(core: Core, detail: Detail, slots: Rows, work: Work) -> None:
     """In three members, bins or the joint density take the place of the detailed features' own terms."""
+    rows, fade = work.indices, fades_of(core)[STEADY]
     for j in range(len(slots)):
-        place = core.places[slots[j]]
-        if place >= 0 and not math.isnan(work.x[j]):
-            bins.score(
-                detail.bins[place],
-                bins.frame(core, slots[j]),
-                work.x[j],
-                1 / core.stamps[STEADY],
-                work.terms[BINNED, :, j],
-            )
+        rows[j] = bins.nearest(work.x[j], bins.frame(core, slots[j])) if core.places[slots[j]] >= 0 else -1
+    for j in range(len(slots)):
+        if rows[j] >= 0:
+            bins.score(detail.bins[core.places[slots[j]]], rows[j], fade, work.terms[BINNED, :, j])
+    kept = work.spare[0]
+    for j in range(len(slots)):
+        kept[j] = core.places[slots[j]] < 0
     for at in range(2):
         terms = work.terms[JOINT_RECENT + at]
-        if joint.score(detail, at, work.detailed, work.missing, work.square, work.gaps[at], terms[:, -1]):
-            for j in range(len(slots)):
-                if core.places[slots[j]] >= 0:
-                    terms[:, j] = 0.0
+        if joint.score(detail, at, work.detailed, work.indices, work.square, work.gaps[at], terms[:, -1]):
+            for c in range(len(terms)):
+                for j in range(len(slots)):
+                    terms[c, j] *= kept[j]
 
 
 @in_place
