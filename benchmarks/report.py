@@ -1,40 +1,46 @@
-"""Results as lines on a terminal, and as the tables and the chart of the manual's page."""
+"""Results as text."""
 
 import math
-import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
 
-from benchmarks.results import Comparison, Figure, Result, Run
+from benchmarks.results import Figure, Result, Run
 
-PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+_LINE = "{:<62} {:>17} {:>17} {:>7} {:>9} {:<5}  {}"
+HEADING = _LINE.format("", "Bayou", "peer", "ratio", "target", "", "").rstrip()
 
 
 def amount(value: float, unit: str = "") -> str:
     """To three significant digits, and never with an exponent."""
-    places = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
-    text = f"{value:,.{0 if value == round(value) else places}f}"
-    return text + (unit if unit in ("×", "%", "") else f" {unit}")
+    places = 0 if value == round(value) else max(0, 2 - math.floor(math.log10(abs(value))))
+    return f"{value:,.{places}f}{_spaced(unit)}"
 
 
-def cells(result: Result) -> list[str]:
+def _spaced(unit: str) -> str:
+    return unit if unit in ("×", "") else f" {unit}"
+
+
+def cells(result: Result) -> tuple[str, ...]:
+    """The work, Bayou's figure, the peer's, the ratio, the target, the verdict and the peer's name."""
     if isinstance(result, Figure):
-        limit = "" if result.limit is None else f"≤ {result.limit:g}{amount(0, result.unit)[1:]}"
-        return [result.work, amount(result.value, result.unit), limit, result.verdict]
+        limit = "" if result.limit is None else f"≤ {result.limit:g}{_spaced(result.unit)}"
+        return result.work, amount(result.value, result.unit), "", "", limit, result.verdict, ""
     ours, theirs = amount(result.ours, result.unit), amount(result.theirs, result.unit)
     target = "" if result.target is None else f"≥ {result.target:g}×"
-    return [result.work, ours, result.peer, theirs, amount(result.ratio, "×"), target, result.verdict]
+    return result.work, ours, theirs, amount(result.ratio, "×"), target, result.verdict, result.peer
 
 
 def line(result: Result) -> str:
-    if isinstance(result, Figure):
-        return "{:<58} {:>11} {:>30} {}".format(*cells(result)).rstrip()
-    return "{0:<58} {1:>11} {3:>11} {4:>9} {5:>8} {6:<5}  {2}".format(*cells(result))
+    return _LINE.format(*cells(result)).rstrip()
+
+
+def misses(run: Run) -> list[Result]:
+    return [each for found in run.suites.values() for each in found if each.verdict.isupper()]
+
+
+def tally(run: Run) -> str:
+    aimed = [each for found in run.suites.values() for each in found if cells(each)[4]]
+    return f"{sum(each.verdict == 'met' for each in aimed)} of {len(aimed)} targets met."
 
 
 def summary(run: Run) -> str:
-    results = [(suite, each) for suite, found in run.suites.items() for each in found]
-    met = sum(each.verdict == "met" for _, each in results)
-    aimed = sum(bool(cells(each)[-2]) for _, each in results)
-    missed = [f"{line(each)}  [{suite}]" for suite, each in results if each.verdict.isupper()]
-    return "\n".join([f"{met} of {aimed} targets met." + " Shortfalls and losses:" * bool(missed), *missed])
+    missed = misses(run)
+    return "\n".join([tally(run) + " Shortfalls and losses:" * bool(missed), *map(line, missed)])

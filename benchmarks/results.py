@@ -4,7 +4,7 @@ import msgspec
 
 
 class Comparison(msgspec.Struct, tag=True):
-    """Bayou's cost and a peer's for the same work. Lower is better for both."""
+    """Bayou's cost and a peer's for the same work. Lower is better, but for a rate."""
 
     work: str
     ours: float
@@ -16,7 +16,7 @@ class Comparison(msgspec.Struct, tag=True):
 
     @property
     def ratio(self) -> float:
-        return self.theirs / self.ours
+        return self.ours / self.theirs if self.unit.endswith("/s") else self.theirs / self.ours
 
     @property
     def verdict(self) -> str:

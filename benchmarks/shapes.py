@@ -19,6 +19,7 @@ from benchmarks.streams import CLASSES, FEATURES
 from benchmarks.timing import Work
 
 NO_SLOWER = Targets(1, 1, 1)
+MIXED = "river GaussianNB and CategoricalNB", RiverMixed
 SIZES = [(2, CLASSES), (200, CLASSES), (2000, CLASSES), (FEATURES, 2), (FEATURES, 200)]
 """Features and classes."""
 LINEAR = 12.5
@@ -38,12 +39,11 @@ def shapes(bench: Bench) -> Iterator[Result]:
         yield from one_by_one(bench, work, events, BayesianNB, GAUSSIAN, NO_SLOWER, 0.1, probes)
     size = bench.size(5000)
     plain, mixed = streams.numbers(size).events(), streams.mixed(size).events()
-    joined = "river GaussianNB and CategoricalNB", RiverMixed
     for work, events, peer in (
         ("20% missing", streams.with_gaps(plain), GAUSSIAN),
         ("keys in changing order", streams.reordered(plain), GAUSSIAN),
-        ("mixed types", mixed, joined),
-        ("mixed types, 20% missing", streams.with_gaps(mixed), joined),
+        ("mixed types", mixed, MIXED),
+        ("mixed types, 20% missing", streams.with_gaps(mixed), MIXED),
     ):
         yield from one_by_one(bench, work, events, BayesianNB, peer, NO_SLOWER, probes=100)
 

@@ -43,15 +43,16 @@ def filled(bench: Bench, values: Sequence[bytes], count: int, **settings: Any) -
 
 
 def read(bench: Bench, topic: str) -> Iterator[Records]:
-    """All that the topic holds, through Bayou's own client."""
+    """At least all that the topic holds now, through Bayou's own client."""
     with closing(open_log(bench.brokers)) as log:
-        cursor, bounds = log.cursor(), log.bounds(topic)
-        for number in range(len(bounds)):
-            cursor.seek(Partition(topic, number), 0)
-        left = sum(end for _, end in bounds)
-        while left:
+        cursor = log.cursor()
+        ends = {Partition(topic, number): end for number, (_, end) in enumerate(log.bounds(topic)) if end}
+        for partition in ends:
+            cursor.seek(partition, 0)
+        while ends:
             for records in cursor.poll(1.0):
-                left -= len(records)
+                if records.next_offset >= ends.get(records.partition, 0):
+                    ends.pop(records.partition, None)
                 yield records
 
 

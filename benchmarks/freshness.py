@@ -1,0 +1,126 @@
+"""A running learner, a feed and a scorer, each in its own process, measured by the wall clock."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import cycle, islice
+
+import numpy as np
+from river.naive_bayes import GaussianNB
+
+from bayou import Producer, Scorer
+from benchmarks import agreement, streams, timing, topics
+from benchmarks.bench import Bench, fresh_name
+from benchmarks.duels import agree_one_by_one, learn_each, score_each
+from benchmarks.results import Figure, Result
+
+_VOCABULARY = 200_000
+_CALLS = 1000
+"""Scored each second while the model is being swapped."""
+
+
+def scorer(bench: Bench) -> Iterator[Result]:
+    """The scorer"""
+    events = streams.numbers(bench.size(10_000)).events()
+    (learning := topics.Learning(bench, topics.filled(bench, streams.records(events), len(events))))()
+    learn_each(river := GaussianNB(), events)
+    with Scorer(learning.name, brokers=bench.brokers) as ours:
+        ours.wait()
+        agree_one_by_one("Scorer", ours, river, probes := events[:300])
+        own, other = (partial(score_each, model, probes) for model in (ours, river))
+        yield bench.compare("Scorer.predict_proba_one", own, {"river GaussianNB": other}, 25)
+
+
+def freshness(bench: Bench) -> Iterator[Result]:
+    """Freshness"""
+    seconds, first = max(1.0, 6 * bench.scale), streams.records(streams.numbers(1000).events())
+    for work, rate in (("10,000 events a second", 10_000), ("A quiet stream, 3 events a second", 3)):
+        with _live(bench, first, topics.PARTITIONS, "numbers", rate) as (topic, following):
+            delays = _delays(bench, topic, following, seconds * (2 if rate < 10 else 1))
+        yield Figure(f"{work}: label to scorer, median", np.median(delays).item(), "ms")
+        yield Figure(f"{work}: label to scorer, 99th percentile", np.quantile(delays, 0.99).item(), "ms", 250)
+
+    words = bench.size(_VOCABULARY)
+    every_word = [({"text": " ".join(f"word{k + j}" for j in range(50))}, k % 5) for k in range(0, words, 50)]
+    number, text = streams.numbers(1).events()[0][0], {"text": streams.texts(1)[0][0]}
+    for work, values, partitions, kind, x, flags in (
+        ("100 partitions", first * 100, 100, "numbers", number, ()),
+        (f"{words:,} words", streams.records(every_word), 1, "texts", text, ("--kind", "text=text")),
+    ):
+        with _live(bench, values, partitions, kind, 10_000, *flags) as (_, following):
+            waits, swaps = _waits(following, x, seconds)
+        yield Figure(f"Swapping {work}: swaps a second", swaps, "")
+        yield Figure(f"Swapping {work}: wait for a score, median", np.median(waits).item(), "ms")
+        yield Figure(
+            f"Swapping {work}: wait for a score, 99th percentile", np.quantile(waits, 0.99).item(), "ms", 20
+        )
+        yield Figure(f"Swapping {work}: wait for a score, longest", waits.max().item(), "ms", 100)
+
+
+@contextmanager
+def _live(
+    bench: Bench, first: list[bytes], partitions: int, kind: str, rate: int, *flags: str
+) -> Iterator[tuple[str, Scorer]]:
+    """A topic that is being fed and learned, and a scorer that has begun to see the feed."""
+    topic, model = topics.fill(bench, topics.create(bench, partitions), first), fresh_name()
+    with (
+        timing.running(*timing.BAYOU, *topics.learning(bench, topic, model, *flags)),
+        Scorer(model, brokers=bench.brokers) as following,
+    ):
+        following.wait(120, events=len(first))
+        with timing.running(sys.executable, "-m", __name__, bench.brokers, topic, kind, rate):
+            following.wait(120, events=len(first) + rate)
+            yield topic, following
+
+
+def _delays(bench: Bench, topic: str, following: Scorer, seconds: float) -> np.ndarray:
+    """For each event sent in these seconds, the milliseconds until the scorer's model held it."""
+    began, seen = time.time(), [(time.time(), following.status)]
+    while time.time() < began + seconds + 1:
+        time.sleep(0.001)
+        if (status := following.status) is not seen[-1][1]:
+            seen.append((time.time(), status))
+    held = [[sum(each.classes.values()), sum(each.positions.values())] for _, each in seen]
+    agreement.same_numbers("events in the model", *zip(*held, strict=True))
+    times, delays = np.array([*(when for when, _ in seen), time.time()]), []
+    for records in topics.read(bench, topic):
+        reached = [each.positions[records.partition] for _, each in seen]
+        sent, arrived = records.timestamps / 1000, times[np.searchsorted(reached, records.offsets, "right")]
+        delays.append((arrived - sent)[(sent >= began) & (sent < began + seconds)])
+    return 1000 * np.concatenate(delays)
+
+
+def _waits(following: Scorer, x: dict[str, object], seconds: float) -> tuple[np.ndarray, float]:
+    """Milliseconds from when each call was due, so a stall counts against all that it holds up."""
+    waits, versions, began = [], set(), time.perf_counter()
+    while len(waits) < seconds * _CALLS or len(versions) < 3:
+        due = began + len(waits) / _CALLS
+        time.sleep(max(0.0, due - time.perf_counter()))
+        following.predict_proba_one(x)
+        waits.append(time.perf_counter() - due)
+        versions.add(following.status.version)
+        if due > began + 60:
+            raise TimeoutError("the scorer's model is not being swapped")
+    return 1000 * np.array(waits), (len(versions) - 1) / (time.perf_counter() - began)
+
+
+def feed(brokers: str, topic: str, kind: str, rate: str) -> None:
+    """Send labelled events at a steady rate, for ever."""
+    texts = kind == "texts"
+    events = cycle(
+        [({"text": x}, y) for x, y in streams.texts(5000)] if texts else streams.numbers(5000).events()
+    )
+    with Producer(topic, brokers=brokers) as producer:
+        sent, began = 0, time.monotonic()
+        while True:
+            due = int((time.monotonic() - began) * int(rate))
+            for x, y in islice(events, due - sent):
+                producer.send(x, y)
+            sent = due
+            time.sleep(0.001)
+
+
+if __name__ == "__main__":
+    feed(*sys.argv[1:])
