@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from river import base, compose, datasets, feature_extraction, forest, linear_model, naive_bayes, optim, tree
 from river.preprocessing import StandardScaler
-from scipy.special import softmax
 
 from bayou import AdaptiveNB, BayesianNB
 from bayou.quality import Metrics, Quality
 from bayou_core.columns import Coded
+from benchmarks.peers import RiverMixed
 
 DELAYS = (0, 48, 500)
 TEXT_WORDS = 5
@@ -49,30 +49,6 @@ def streams(folder: Path | None) -> Iterator[Stream]:
     for dataset in (datasets.ImageSegments(), datasets.Phishing(), datasets.Bananas()):
         yield Stream(type(dataset).__name__, list(dataset), [], [])
     yield from map(read, sorted([*folder.glob("*.csv"), *folder.glob("*.csv.gz")]) if folder else [])
-
-
-class MixedNB(base.Classifier):
-    """River has a naive Bayes for each type of feature. This multiplies two of them."""
-
-    def __init__(self, strings: list[str]) -> None:
-        self.strings = strings
-        self.numbers, self.categories = naive_bayes.GaussianNB(), naive_bayes.CategoricalNB()
-
-    def _split(self, x: dict[str, Any]) -> list[dict[str, Any]]:
-        return [{k: v for k, v in x.items() if (k in self.strings) == wanted} for wanted in (False, True)]
-
-    def learn_one(self, x: Any, y: Any) -> None:
-        for model, part in zip((self.numbers, self.categories), self._split(x), strict=True):
-            model.learn_one(part, y)
-
-    def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
-        numbers, strings = self._split(x)
-        first, second = (
-            self.numbers.joint_log_likelihood(numbers),
-            self.categories.joint_log_likelihood(strings),
-        )
-        logs = [first[c] + second[c] - np.log(self.numbers.p_class(c)) for c in first]
-        return dict(zip(first, softmax(logs), strict=True)) if logs else {}
 
 
 class LastLabel(base.Classifier):
@@ -112,7 +88,7 @@ def contenders(stream: Stream, events: list[Any]) -> Iterator[tuple[str, Any]]:
     if stream.texts:  # A tree that weighs a split on every word takes hours.
         yield "naive Bayes", feature_extraction.BagOfWords(on=stream.texts[0]) | naive_bayes.MultinomialNB()
     else:
-        yield "naive Bayes", MixedNB(stream.strings) if stream.strings else naive_bayes.GaussianNB()
+        yield "naive Bayes", RiverMixed() if stream.strings else naive_bayes.GaussianNB()
         yield "Hoeffding tree", tree.HoeffdingTreeClassifier(nominal_attributes=stream.strings)
         yield "random forest", forest.ARFClassifier(seed=0, nominal_attributes=stream.strings)
     yield "last label", LastLabel()
