@@ -55,7 +55,7 @@ class Lane:
         self.pack = struct.Struct(f"{self.width}d").pack
         self.rows = numbers.locate(self.blank).tobytes()
         self.built, self.zeros = 0, array("d")
-        self.learn_numbers = bound(number_kernels.learn_one, numbers.cells, b"", b"", 0, 1.0)
+        self.learn_numbers = bound(_learn, numbers.cells, b"", b"", self.zeros, 0, 1.0)
         self.refresh = bound(number_kernels.refresh, *numbers.refreshing(b""))
         self.finish = bound(_finish, numbers.terms, b"", b"", self.zeros, 1.0, 1.0)
 
@@ -90,9 +90,8 @@ class Lane:
                 values, rows = self.packed(x)
         except _DECLINED:
             return False
-        if not self.learn_numbers(self.numbers.cells, values, rows, column, w):
+        if not self.learn_numbers(self.numbers.cells, values, rows, classes.counts, column, w):
             return False
-        classes.counts[column] += w
         classes.version += 1
         return True
 
@@ -166,10 +165,10 @@ class MixedLane(Lane):
         except _DECLINED:
             return False
         packed = self.both_packed(x)
-        if packed is None or not self.learn_numbers(self.numbers.cells, packed[0], self.rows, column, w):
+        cells = self.numbers.cells
+        if packed is None or not self.learn_numbers(cells, packed[0], self.rows, classes.counts, column, w):
             return False
         self.learn_tokens(categories.cells, categories.meta, packed[1], b"", column, w)
-        classes.counts[column] += w
         classes.version += 1
         return True
 
@@ -188,6 +187,14 @@ def _getter(names: Collection[Hashable]) -> Callable[[Features], Sequence[Any]]:
         return itemgetter(*names)
     kept = list(names)
     return (lambda x: (x[kept[0]],)) if kept else lambda x: ()
+
+
+@light
+def _learn(cells: Floats, values: bytes, rows: bytes, counts: Any, column: int, w: float) -> bool:
+    """The class is counted here too, where that costs a third of what it does in Python."""
+    sound = number_kernels.learn_one(cells, values, rows, column, w)
+    counts[column] += w if sound else 0.0
+    return sound
 
 
 @light
