@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 
 from bayou_core.jit import in_place
 
-NODE = np.dtype(
-    [(name, np.int64) for name in ("high", "low", "time", "place", "address")]
-    + [(name, np.int32) for name in ("size", "state", "left", "right")]
-)
-"""The id's hash, microseconds, the record's place, and the event's payload, whose size is 0 for a label.
+_WIDE = [(name, np.int64) for name in ("high", "low", "time", "place", "address")]
+_NARROW = [(name, np.int32) for name in ("length", "state", "left", "right")]
+NODE = np.dtype((np.record, [*_WIDE, *_NARROW]))
+"""The id's hash, microseconds, the record's place, and the event's payload, of length 0 for a label.
 Node 0 stands for none."""
 PENDING, REPLACED, NEW = -1, -2, -3
 OFFSET_BITS, PARTITION_BITS = 46, 16
@@ -46,7 +45,7 @@ def join(
     count = labelled = unmatched = ignored = 0
     for new in range(start, stop):
         slot, time = _slot(nodes, slots, new), nodes[new].time
-        if nodes[new].size == 0:
+        if nodes[new].length == 0:
             _link(nodes, slots, slot, new)
             met, previous = False, 0
             # Of the events on one side of the label, all but the last are replaced.
@@ -99,7 +98,11 @@ def oldest_label(
     """The time of the oldest label that one of these events from `horizon` on has, if that is earlier."""
     oldest = horizon
     for event in range(start, stop):
-        if nodes[event].size and nodes[event].state >= 0 and horizon <= nodes[event].time < horizon + window:
+        if (
+            nodes[event].length
+            and nodes[event].state >= 0
+            and horizon <= nodes[event].time < horizon + window
+        ):
             label = _label(nodes, slots, _slot(nodes, slots, event), event, window, corrects)
             oldest = min(oldest, nodes[label].time)
     return oldest
@@ -183,7 +186,7 @@ def _priority(nodes: Nodes, node: int) -> int:
 @in_place
 def _link(nodes: Nodes, slots: Slots, slot: int, new: int) -> None:
     """Go down to where the node's priority belongs, and split what hangs there around it."""
-    tree, time, place = _EVENTS if nodes[new].size else _LABELS, nodes[new].time, nodes[new].place
+    tree, time, place = _EVENTS if nodes[new].length else _LABELS, nodes[new].time, nodes[new].place
     slots[slot, _TAG] = nodes[new].high >> 32
     parent, node, leftwards = 0, slots[slot, tree], False
     while node and _priority(nodes, node) > _priority(nodes, new):

@@ -293,7 +293,7 @@ class JoinedShard(Shard):
         """The chosen events, labelled by these states, and their rows in `moves`."""
         if not len(picked := np.flatnonzero(chosen)):
             return
-        loads = moves.nodes["size"][picked].cumsum() // RECALL_BYTES
+        loads = moves.nodes["length"][picked].cumsum() // RECALL_BYTES
         for part in np.split(picked, np.flatnonzero(np.diff(loads)) + 1):
             for events in self._reader.recall(self._table.payloads(moves.nodes[part])):
                 rows = part[events.start : events.start + events.size]

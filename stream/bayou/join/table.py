@@ -44,6 +44,9 @@ class Moves(NamedTuple):
 
 
 class Table:
+    _slots: kernels.Slots
+    _crowded: int
+
     def __init__(self, window: int, corrects: bool) -> None:
         """`window` is in microseconds, and `corrects` says whether the model can unlearn."""
         self._rules = window, corrects
@@ -64,9 +67,8 @@ class Table:
         self._nodes.array[start:stop] = self._new_nodes(arrivals, rows, labelling == 1)
         kernels.lower_firsts(arrivals.places[rows], self._firsts)
         moves = np.empty((2 * len(rows), 4), np.int64)
-        moved, labelled, *counts = kernels.join(
-            self._nodes.array, self._slots, start, stop, *self._rules, moves
-        )
+        counted = kernels.join(self._nodes.array, self._slots, start, stop, *self._rules, moves)
+        moved, labelled, *counts = map(int, counted)
         self._end, self.labelled = stop, self.labelled + labelled
         events, before, after, causes = _netted(moves[:moved]).T
         nodes = self._nodes.array[events]
@@ -74,7 +76,7 @@ class Table:
         return Moves(nodes, before, after, rows[causes - start], *counts)
 
     def payloads(self, nodes: Nodes) -> Packed:
-        packed, sizes = Packed(), nodes["size"].astype(np.int64)
+        packed, sizes = Packed(), nodes["length"].astype(np.int64)
         packed.pieces, packed.sizes = [self._payloads.read(nodes["address"], sizes)], sizes.tolist()
         return packed
 
@@ -99,10 +101,10 @@ class Table:
         label_horizon = horizon
         for run in self._runs():
             oldest = kernels.oldest_label(array, self._slots, run.start, run.stop, horizon, *self._rules)
-            label_horizon = min(label_horizon, oldest)
+            label_horizon = min(label_horizon, int(oldest))
         end = 1
         for run in self._runs():
-            kept = array[run][array[run]["time"] >= np.where(array[run]["size"], horizon, label_horizon)]
+            kept = array[run][array[run]["time"] >= np.where(array[run]["length"], horizon, label_horizon)]
             array[end : end + len(kept)] = kept
             end += len(kept)
         if end < self._end:
@@ -121,7 +123,7 @@ class Table:
         if not labelling.all():
             payloads = arrivals.payloads.take(rows[~labelling])
             nodes["address"][~labelling] = self._payloads.add(payloads)
-            nodes["size"][~labelling] = payloads.lengths
+            nodes["length"][~labelling] = payloads.lengths
         return nodes
 
     def _code(self, label: Hashable) -> int:
@@ -157,11 +159,11 @@ class Table:
         for run in self._runs():
             nodes = self._nodes.array[run]
             kernels.lower_firsts(nodes["place"].copy(), self._firsts)
-            events = nodes[nodes["size"] > 0]
+            events = nodes[nodes["length"] > 0]
             depth += np.bincount(events["address"] // spill.BLOCK, minlength=blocks)
-            depth -= np.bincount(-(-(events["address"] + events["size"]) // spill.BLOCK), minlength=blocks)
+            depth -= np.bincount(-(-(events["address"] + events["length"]) // spill.BLOCK), minlength=blocks)
             labelled = nodes["state"] >= 0
-            self.labelled += int(np.count_nonzero(labelled & (nodes["size"] > 0)))
+            self.labelled += int(np.count_nonzero(labelled & (nodes["length"] > 0)))
             labels = Coded(classes, nodes["state"]).take(labelled)
             nodes["state"][labelled] = labels.recode(list(map(self._code, labels.values)))
         self._payloads.keep_only(depth.cumsum() > 0)
