@@ -156,7 +156,7 @@ class Numbers(Scalars):
         if not n:
             return Summary(0.0, math.nan, math.nan, 0.0)
         cells = self.now(self.index[name])[slice(None) if column is None else [column]]
-        ends = cells[cells[:, N] > 0][:, [LOW, HIGH]].ravel().tolist() + [0.0] * (counts[ZEROS] > 0)
+        ends = cells[cells[:, N] > 0][:, [LOW, HIGH]].ravel().tolist() + ([0.0] if counts[ZEROS] else [])
         return Summary(n, mean, m2 / n, counts[ZEROS], min(ends), max(ends))
 
     def _declared_prior(self, name: Hashable) -> kernels.Four:
