@@ -16,8 +16,8 @@ NAMES = ["--topic", "t", "--model", "m"]
 
 def test_the_plain_install_names_the_extra(bayou, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    assert "bayou[serve]" in bayou("serve", *NAMES, "--port", 0, code=1).err
-    assert "bayou[serve]" in bayou("demo", "--serve", "--port", 0, code=1).err
+    assert ".[serve]" in bayou("serve", *NAMES, "--port", 0, code=1).err
+    assert ".[serve]" in bayou("demo", "--serve", "--port", 0, code=1).err
 
 
 def test_wrong_calls_and_a_port_in_use(bayou, bayou_home):

@@ -61,7 +61,7 @@ def serve(
 def listening(host: str, port: int) -> Iterator[socket.socket]:
     """Whatever would keep a server from opening its port is told here, before anything slow."""
     if not all(map(find_spec, ("starlette", "uvicorn", "httptools", "plotly"))):
-        raise BayouError("the HTTP server is in the extra `serve`: pip install 'bayou[serve]'")
+        raise BayouError("the HTTP server is in the extra `serve`: in the checkout, pip install '.[serve]'")
     with address.bind(host, port, token()) as listener:
         yield listener
 
