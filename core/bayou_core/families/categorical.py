@@ -14,7 +14,7 @@ from bayou_core.columns import Coded, Faults, Floats
 from bayou_core.errors import BadEvent, brief
 from bayou_core.families import token_kernels
 from bayou_core.families.base import Part, Values
-from bayou_core.families.tokens import Bag, Bags, Tokens
+from bayou_core.families.tokens import Bag, Bags, Tokens, Vocabulary
 from bayou_core.spec import Spec
 from bayou_core.values import NUMBERS, key, number
 
@@ -40,6 +40,14 @@ class Categorical(Tokens):
             return None
         value: Hashable = json.loads(token)
         return value if Categorical.twin(value) == token else None
+
+    def unify(self, known: Vocabulary, keys: list[Hashable]) -> None:
+        new = set()
+        for at, twin in enumerate(map(self.twin, keys)):
+            if twin is not None:
+                if twin in known.tokens or twin in new:
+                    keys[at] = twin
+                new.add(keys[at])
 
     @classmethod
     def clean(cls, spec: Spec, name: Hashable, value: Any) -> Hashable:

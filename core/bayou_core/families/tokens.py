@@ -21,6 +21,8 @@ from bayou_core.spec import Spec, hashable
 from bayou_core.values import plain
 
 _FLAGS = {"true": "1", "false": "0"}
+_SLICE = 4096
+"""Tokens merged at a time. No step then holds the GIL for long, so a scorer's callers are not stalled."""
 _ONE = pack("d", 1)
 _NO_EVENTS, _NO_COUNTS = np.zeros(0, np.int32), np.zeros(0)
 
@@ -176,23 +178,22 @@ class Tokens(Family[Bags]):
         new = list(filterfalse(known.tokens.__contains__, tokens))
         keys = list(map(_shorten, new))
         if known.buckets is None:
-            self._unify(known, keys)
+            self.unify(known, keys)
             if self._overflows(known, keys):
                 self._fold(known)
                 return self.admit(name, tokens)
         else:
             keys = [_hash(key) % self.buckets for key in keys]
-        placed = iter(self._place(known, keys))
-        return [next(placed) if row is None else row for row in rows]
+        placed = self._place(known, keys)
+        if len(placed) == len(rows):
+            return placed
+        at = -1
+        for row in placed:
+            rows[at := rows.index(None, at + 1)] = row
+        return rows
 
-    def _unify(self, known: Vocabulary, keys: list[Hashable]) -> None:
+    def unify(self, known: Vocabulary, keys: list[Hashable]) -> None:
         """Respell each new key whose twin came first."""
-        new = set()
-        for at, twin in enumerate(map(self.twin, keys)):
-            if twin is not None:
-                if twin in known.tokens or twin in new:
-                    keys[at] = twin
-                new.add(keys[at])
 
     def _overflows(self, known: Vocabulary, keys: Collection[Hashable]) -> bool:
         room = self.limit - len(known.tokens)
@@ -200,10 +201,12 @@ class Tokens(Family[Bags]):
 
     def _place(self, known: Vocabulary, keys: list[Hashable]) -> list[int]:
         rows = known.rows
-        if new := [key for key in dict.fromkeys(keys) if key not in rows]:
+        if new := dict.fromkeys(filterfalse(rows.__contains__, keys)):
             meta = known.head, self.meta[known.head, ALPHA], 0, 0, 0
-            rows.update(zip(new, self.add_rows(len(new), meta), strict=True))
+            rows.update(zip(new, added := self.add_rows(len(new), meta), strict=True))
             self.meta[known.head, DISTINCT] = len(rows)
+            if len(new) == len(keys):
+                return added
         return list(map(rows.__getitem__, keys))
 
     def _fold(self, known: Vocabulary) -> None:
@@ -290,10 +293,12 @@ class Tokens(Family[Bags]):
         return Table(keys, self.cells[rows, : len(self.classes)])
 
     def absorb(self, table: Table, columns: Rows) -> None:
-        rows = [row for name, folded, tokens in table.keys for row in self.admit(name, tokens, folded)]
-        kernels.combine(
-            self.cells, self.meta, np.array(rows, np.intp), columns, np.array(table.cells, order="C")
-        )
+        done = 0
+        for name, folded, tokens in table.keys:
+            for start in range(0, len(tokens) or 1, _SLICE):
+                rows = np.array(self.admit(name, tokens[start : start + _SLICE], folded), np.intp)
+                cells, done = np.array(table.cells[done : done + len(rows)], order="C"), done + len(rows)
+                kernels.combine(self.cells, self.meta, rows, columns, cells)
 
     def without(self, table: Table, columns: Rows) -> Callable[[], None]:
         held: list[tuple[Hashable, Hashable, int]] = []
