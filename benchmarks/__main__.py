@@ -9,6 +9,7 @@ import tempfile
 import time
 import traceback
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -50,25 +51,21 @@ def main() -> int:
     print(run.machine)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bayou-bench-")))
-        _level_the_field(stack, folder)
+        # Idle BLAS threads spin, and would be charged to scikit-learn.
+        stack.enter_context(threadpool_limits(1))
+        os.environ["OMP_NUM_THREADS"] = "1"
         broker = cache(lambda: stack.enter_context(LocalKafka()).brokers)
         bench = Bench(folder, broker, options.scale, options.data)
         for name in options.suites or SUITES:
-            failed += [] if _run_suite(name, bench, run) else [name]
+            # The peers take minutes over the quality of long streams, so those have to be asked for.
+            given = replace(bench, data=None) if name == "quality" and not options.suites else bench
+            failed += [] if _run_suite(name, given, run) else [name]
             if options.json:
                 options.json.write_bytes(msgspec.json.encode(Run(run.machine, saved | run.suites)))
     print(f"\nAfter {time.monotonic() - began:.0f} s: {report.summary(run)}")
     if failed:
         print(f"Did not finish: {', '.join(failed)}")
     return int(bool(failed))
-
-
-def _level_the_field(stack: ExitStack, folder: Path) -> None:
-    """Charge no side for BLAS threads that spin, or for compiling Python that an install keeps compiled."""
-    stack.enter_context(threadpool_limits(1))
-    os.environ["OMP_NUM_THREADS"] = "1"
-    if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
-        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
 
 
 def _run_suite(name: str, bench: Bench, run: Run) -> bool:

@@ -16,6 +16,7 @@ from benchmarks.bench import Bench, fresh_name
 from benchmarks.duels import agree_one_by_one, learn_each, score_each
 from benchmarks.results import Figure, Result
 
+RATE = 10_000
 _VOCABULARY = 200_000
 _CALLS = 1000
 """Scored each second while the model is being swapped."""
@@ -35,28 +36,37 @@ def scorer(bench: Bench) -> Iterator[Result]:
 
 def freshness(bench: Bench) -> Iterator[Result]:
     """Freshness"""
-    seconds, first = max(1.0, 6 * bench.scale), streams.records(streams.numbers(1000).events())
-    for work, rate in (("10,000 events a second", 10_000), ("A quiet stream, 3 events a second", 3)):
+    seconds, first = max(1.0, 5 * bench.scale), streams.records(streams.numbers(1000).events())
+    for work, rate, span in (
+        ("10,000 events a second", RATE, seconds),
+        ("3 events a second", 3, 2 * seconds),
+    ):
         with _live(bench, first, topics.PARTITIONS, "numbers", rate) as (topic, following):
-            delays = _delays(bench, topic, following, seconds * (2 if rate < 10 else 1))
-        yield Figure(f"{work}: label to scorer, median", np.median(delays).item(), "ms")
-        yield Figure(f"{work}: label to scorer, 99th percentile", np.quantile(delays, 0.99).item(), "ms", 250)
+            yield from _label_to_scorer(work, _delays(bench, topic, following, span))
+
+    with _live(bench, first * 100, 100, "numbers", RATE) as (topic, following):
+        yield from _label_to_scorer("100 partitions", _delays(bench, topic, following, seconds))
+        yield from _swapping("100 partitions", following, streams.numbers(1).events()[0][0], seconds)
 
     words = bench.size(_VOCABULARY)
     every_word = [({"text": " ".join(f"word{k + j}" for j in range(50))}, k % 5) for k in range(0, words, 50)]
-    number, text = streams.numbers(1).events()[0][0], {"text": streams.texts(1)[0][0]}
-    for work, values, partitions, kind, x, flags in (
-        ("100 partitions", first * 100, 100, "numbers", number, ()),
-        (f"{words:,} words", streams.records(every_word), 1, "texts", text, ("--kind", "text=text")),
-    ):
-        with _live(bench, values, partitions, kind, 10_000, *flags) as (_, following):
-            waits, swaps = _waits(following, x, seconds)
-        yield Figure(f"Swapping {work}: swaps a second", swaps, "")
-        yield Figure(f"Swapping {work}: wait for a score, median", np.median(waits).item(), "ms")
-        yield Figure(
-            f"Swapping {work}: wait for a score, 99th percentile", np.quantile(waits, 0.99).item(), "ms", 20
-        )
-        yield Figure(f"Swapping {work}: wait for a score, longest", waits.max().item(), "ms", 100)
+    with _live(bench, streams.records(every_word), 1, "texts", RATE, "--kind", "text=text") as (_, following):
+        yield from _swapping(f"{words:,} words", following, {"text": streams.texts(1)[0][0]}, seconds)
+
+
+def _label_to_scorer(work: str, delays: np.ndarray) -> Iterator[Result]:
+    median, tail = np.quantile(delays, [0.5, 0.99]).tolist()
+    yield Figure(f"{work}: label to scorer, median", median, "ms")
+    yield Figure(f"{work}: label to scorer, 99th percentile", tail, "ms", 250)
+
+
+def _swapping(work: str, following: Scorer, x: dict[str, object], seconds: float) -> Iterator[Result]:
+    waits, swaps = _waits(following, x, seconds)
+    median, tail, longest = np.quantile(waits, [0.5, 0.99, 1]).tolist()
+    yield Figure(f"{work}: swaps a second", swaps, "")
+    yield Figure(f"{work}: wait for a score, median", median, "ms")
+    yield Figure(f"{work}: wait for a score, 99th percentile", tail, "ms", 20)
+    yield Figure(f"{work}: wait for a score, longest", longest, "ms", 100)
 
 
 @contextmanager
@@ -97,7 +107,8 @@ def _waits(following: Scorer, x: dict[str, object], seconds: float) -> tuple[np.
     waits, versions, began = [], set(), time.perf_counter()
     while len(waits) < seconds * _CALLS or len(versions) < 3:
         due = began + len(waits) / _CALLS
-        time.sleep(max(0.0, due - time.perf_counter()))
+        if (early := due - time.perf_counter()) > 0:
+            time.sleep(early)
         following.predict_proba_one(x)
         waits.append(time.perf_counter() - due)
         versions.add(following.status.version)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 
 import psutil
 from confluent_kafka.admin import AdminClient
@@ -53,7 +53,7 @@ def scale_out(bench: Bench) -> Iterator[Result]:
 
 def _group_cost(bench: Bench, values: list[bytes], learners: int) -> float:
     """The CPU µs per event of all the learners together, once the group has formed and is warm."""
-    topic, model, count = topics.create(bench, _PARTITIONS), fresh_name(), bench.size(2_000_000, 12_000)
+    topic, model, count = topics.create(bench, _PARTITIONS), fresh_name(), bench.size(1_000_000, 12_000)
     command, admin = topics.learning(bench, topic, model), AdminClient({"bootstrap.servers": bench.brokers})
 
     def formed() -> bool:
@@ -68,7 +68,7 @@ def _group_cost(bench: Bench, values: list[bytes], learners: int) -> float:
         ]
         timing.until(formed, "the group to form")
         scorer, spent, sent = stack.enter_context(Scorer(model, brokers=bench.brokers)), [], 0
-        for more in (max(count // 10, 12_000), count):
+        for more in (max(count // 10, 12_000), count, count, count):
             # Stopped while the topic fills, the learners meet the same backlog however many they are.
             for each in group:
                 each.suspend()
@@ -80,7 +80,7 @@ def _group_cost(bench: Bench, values: list[bytes], learners: int) -> float:
             status = scorer.wait(300, events=(sent := sent + more))
             spent.append(sum(sum(each.cpu_times()[:2]) for each in group))
     agreement.same_numbers("events learned", status.events, sent)
-    return max(spent[1] - spent[0], 0.01) / count * 1e6
+    return max(min(after - before for before, after in pairwise(spent)), 0.01) / count * 1e6
 
 
 def capacity(bench: Bench) -> Iterator[Result]:

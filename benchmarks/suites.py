@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable
 
 from benchmarks import files, freshness, learner, library, scale, sending, serving, shapes, startup, variants
 from benchmarks.bench import Bench
+from benchmarks.quality import main as print_quality
 from benchmarks.results import Result
 
 
 def quality(bench: Bench) -> Iterable[Result]:
     """Accuracy and calibration"""
-    from benchmarks.quality import main
-
-    main(["--data", str(bench.data)] if bench.data else [])
+    print_quality(["--data", str(bench.data)] if bench.data else [])
     return ()
 
 
