@@ -87,7 +87,7 @@ class Multinomial(_ScoresUnseen, Text):
             _learn_sparse(self.cells, self.index[TERMS], rows, *_arrays(counts), classes, weights)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy of the table would lose its padding."""
+        """The table is as large as the statistics, and quick to make again."""
         return vars(self) | {"_scored": None}
 
     def drop_rows(self, rows: list[int]) -> None:
@@ -99,7 +99,7 @@ class Multinomial(_ScoresUnseen, Text):
             return
         table = self._table(block.terms)
         if isinstance(block.counts, np.ndarray):
-            scores += table.T @ block.counts.T
+            scores += table[:, : len(scores)].T @ block.counts.T
         else:
             score_sparse(table, *_arrays(block.counts), scores)
 

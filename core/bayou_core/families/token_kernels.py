@@ -130,10 +130,15 @@ def add_term(
 def terms(cells: Floats, meta: Floats, rows: Rows, width: int, fade: float, level: int) -> Floats:
     """log P(token | class) as [token, class]; 0 for a row of -1."""
     out = np.zeros((len(rows), width))
+    _fill_terms(cells, meta, rows, fade, level, out)
+    return out
+
+
+@light
+def _fill_terms(cells: Floats, meta: Floats, rows: Rows, fade: float, level: int, out: Floats) -> None:
     for k in range(len(rows)):
         if rows[k] >= 0:
             add_term(cells, meta, rows[k], 1.0, fade, level, out[k])
-    return out
 
 
 @light
@@ -160,8 +165,13 @@ def score_one(
 
 
 def padded(table: Floats) -> Floats:
-    """The same terms [token, class], with room after them to read a register's worth from any."""
-    return np.append(table, np.zeros(LANES))[: table.size].reshape(table.shape)
+    """Terms [token, class] with spare classes, so that each register's worth is one cache line."""
+    stride = -(-table.shape[1] // LANES) * LANES
+    room = np.zeros(len(table) * stride + LANES)
+    start = -room.ctypes.data // 8 % LANES
+    wide = room[start : start + len(table) * stride].reshape(len(table), stride)
+    wide[:, : table.shape[1]] = table
+    return wide
 
 
 @formula
@@ -198,14 +208,17 @@ def score_sparse(table: Floats, starts: Codes, terms: Codes, counts: Floats, sco
             _store(sums, scores, c, event)
 
 
-@kernel
+@light
 def score(table: Floats, entries: Entries, scores: Floats) -> None:
-    codes, events, counts = entries
-    for k in range(len(codes)):
-        if codes[k] >= 0:
-            event, count = events[k] if len(events) else k, counts[k] if len(counts) else 1.0
-            for c in range(len(scores)):
-                scores[c, event] += table[codes[k], c] * count
+    (codes, events, counts), base, stride = entries, np.int64(table.ctypes.data), table.strides[0]
+    for c in range(0, len(scores), LANES):
+        sums = no_sums()
+        for k in range(len(codes)):
+            if codes[k] >= 0:
+                sums = add_lanes(sums, base + 8 * c + stride * codes[k], counts[k] if len(counts) else 1.0)
+            if k + 1 >= len(events) or events[k + 1] != events[k]:
+                _store(sums, scores, c, events[k] if len(events) else k)
+                sums = no_sums()
 
 
 @kernel
