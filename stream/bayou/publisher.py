@@ -10,20 +10,20 @@ from bayou_core.errors import BadEvent
 INTERVAL = 0.05
 """The least time between a learner's commits, in seconds."""
 PER_SHARD = 0.001
-"""Added to that for each shard, since every scorer must decode each of them."""
+"""Added to that for each shard that has moved, since every scorer must decode each of them."""
 BUDGET = 2_000_000
 """Bytes a second: for each shard up to `SMALL` bytes a snapshot, and beyond that for a learner's together."""
 SMALL = 100_000
 
 
-def interval(size: int, shards: int) -> float:
-    """How long one of a learner's `shards` waits after a snapshot of `size` bytes.
+def interval(size: int, shards: int, moved: int) -> float:
+    """How long one of a learner's `shards` waits after a snapshot of `size` bytes, when `moved` have news.
 
-    >>> [round(interval(size, 2), 2) for size in (10_000, 100_000, 64_000_000)]
+    >>> [round(interval(size, 2, 2), 2) for size in (10_000, 100_000, 64_000_000)]
     [0.06, 0.1, 64.0]
     """
     charged = min(size, SMALL) + max(0, size - SMALL) * shards
-    return INTERVAL + PER_SHARD * shards + charged / BUDGET
+    return INTERVAL + PER_SHARD * moved + charged / BUDGET
 
 
 class Publisher:

@@ -294,11 +294,12 @@ class Worker:
         def wait(held: _Held) -> float:
             lag = sum(self._bounds[key].end - offset for key, offset in held.shard.offsets.items())
             urgent = lag <= BACKLOG and held.shard.revision != held.revision
-            return max(publisher.interval(held.size, len(self._held)), 0 if urgent else SURVEY)
+            return max(publisher.interval(held.size, len(self._held), len(moved)), 0 if urgent else SURVEY)
 
-        if 0 <= now - self._committed < publisher.interval(0, len(self._held)):
+        moved = self._moved()
+        if 0 <= now - self._committed < publisher.interval(0, len(self._held), len(moved)):
             return []
-        return [held for held in self._moved() if not 0 <= now - held.since < wait(held)]
+        return [held for held in moved if not 0 <= now - held.since < wait(held)]
 
     def _commit(self, due: list[_Held]) -> None:
         if not due:

@@ -48,7 +48,7 @@ def test_each_run_goes_on_where_the_last_ended(log, name, learner):
 
 
 def test_stopping_publishes_what_the_budget_held_back(log, name, learner, monkeypatch):
-    monkeypatch.setattr("bayou.publisher.interval", lambda size, shards: 3600)
+    monkeypatch.setattr("bayou.publisher.interval", lambda *_: 3600)
     events = stream(300)
     send(log, name, events)
     with learner() as running:

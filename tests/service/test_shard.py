@@ -67,6 +67,6 @@ def test_a_model_that_forgets_refuses_a_record_from_the_future(settings, rejecte
 
 @given(st.integers(0, 2**30), st.integers(1, 1000))
 def test_a_learner_keeps_to_its_byte_budget(size, shards):
-    seconds = interval(size, shards)
+    seconds = interval(size, shards, shards)
     assert min(size, SMALL) / seconds <= BUDGET
     assert shards * (size - SMALL) / seconds <= BUDGET
