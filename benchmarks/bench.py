@@ -1,5 +1,6 @@
 """What every suite is given: its size, a scratch folder, and a broker."""
 
+import math
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -26,12 +27,12 @@ class Bench:
     def size(self, full: int, least: int = 1000) -> int:
         return max(round(full * self.scale), min(full, least))
 
-    def race(self, contenders: Mapping[str, Work], rounds: int = 5) -> dict[str, float]:
-        return timing.race(contenders, self.size(rounds, 2 if self.scale >= 0.1 else 1), 0.02 * self.scale)
+    def race(self, contenders: Mapping[str, Work], rounds: int, budget: float = math.inf) -> dict[str, float]:
+        return timing.race(contenders, self.size(rounds, 1), 0.02 * self.scale, budget)
 
     def compare(self, work: str, ours: Work, peers: Mapping[str, Work], target: float | None) -> Comparison:
         """Bayou beside the fastest of the peers."""
-        costs = self.race({"": ours, **timing.in_contention(peers)})
+        costs = self.race({"": ours, **timing.in_contention(peers)}, 7, budget=0.8)
         own = costs.pop("")
         peer = min(costs, key=costs.__getitem__)
         return Comparison(work, own, peer, costs[peer], target)

@@ -105,6 +105,7 @@ def topic_shapes(bench: Bench) -> Iterator[Result]:
     """Other shapes, on Kafka"""
     size, count = bench.size(10_000), bench.size(200_000, 2000)
     plain, mixed = streams.numbers(size).events(), streams.mixed(size).events()
+    warm_up(bench, streams.records(mixed))
     shape = partial(_shape, bench)
     clean = shape("plain", plain, count)
     yield clean
@@ -132,7 +133,6 @@ def _shape(
 ) -> Comparison:
     values = streams.spoiled(streams.records(events)) if bad else streams.records(events)
     topic = topics.filled(bench, values, count, **settings)
-    warm_up(bench, values)
     terms = len(events[0][0]) * len({y for _, y in events})
     ours, river = (
         Learning(bench, topic),

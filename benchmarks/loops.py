@@ -14,7 +14,7 @@ from operator import itemgetter
 from typing import Any
 
 _BATCH = 2000
-"""Records a call: the quickest size for the scikit-learn loop, of those from 500 to 50,000."""
+"""Records a call. No size from 500 to 50,000 makes the scikit-learn loop quicker."""
 BATCHING = {"linger_ms": 10, "batch_size": 256 << 10}
 
 

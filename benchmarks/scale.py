@@ -105,7 +105,7 @@ def capacity(bench: Bench) -> Iterator[Result]:
         "read a snapshot": read,
         "merge a snapshot": lambda: Served(merge(snapshots)) and len(snapshots),
     }
-    size, costs = sum(len(key) + len(value) for key, value in records) // _MEASURED, bench.race(steps)
+    size, costs = sum(len(key) + len(value) for key, value in records) // _MEASURED, bench.race(steps, 5)
     yield Figure("Measured: a snapshot", size / 1000, "kB")
     yield from (Figure(f"Measured: CPU to {step}", cost, "µs") for step, cost in costs.items())
     yield from _on_paper(size, *(cost / 1e6 for cost in costs.values()))
@@ -113,7 +113,7 @@ def capacity(bench: Bench) -> Iterator[Result]:
 
 def _on_paper(size: int, write: float, read: float, merge: float) -> Iterator[Result]:
     """With every partition busy, so that each shard publishes as often as it may."""
-    interval = publisher.interval(size, PARTITIONS // LEARNERS)
+    interval = publisher.interval(size, PARTITIONS // LEARNERS, PARTITIONS // LEARNERS)
     rate = PARTITIONS / interval
     yield Figure(f"A shard publishes every, with {LEARNERS} learners", 1000 * interval, "ms")
     yield Figure("Learners' CPU to write snapshots", rate * write, "cores")

@@ -79,7 +79,8 @@ def scaling(bench: Bench) -> Iterator[Result]:
     """Ten times the size"""
     rows = bench.size(20_000)
     jobs: dict[str, Callable[[int], Work]] = {
-        "rows in a batch": lambda k: _batch_job(streams.numbers(5 * rows * k)),
+        # Even the smaller batch is larger than a cache, or the figure would be that of the memory.
+        "rows in a batch": lambda k: _batch_job(streams.numbers(12 * rows * k)),
         "features in a batch": lambda k: _batch_job(streams.numbers(rows // 10, 200 * k)),
         "classes in a batch": lambda k: _batch_job(streams.numbers(rows, classes=20 * k)),
         "events one by one": lambda k: _event_job(streams.mixed(rows // 4 * k).events(), {}),

@@ -45,10 +45,17 @@ def cpu(work: Work, at_least: float = 0.0) -> float:
         gc.unfreeze()
 
 
-def race(contenders: Mapping[str, Work], rounds: int, at_least: float = 0.0) -> dict[str, float]:
-    """Each contender's best CPU µs per event. They take turns, so that a noisy spell falls on all."""
-    best = dict.fromkeys(contenders, math.inf)
-    for _ in range(rounds):
+def race(
+    contenders: Mapping[str, Work], rounds: int, at_least: float = 0.0, budget: float = math.inf
+) -> dict[str, float]:
+    """Each contender's best CPU µs per event. They take turns, so that a noisy spell falls on all.
+
+    After two rounds, another starts only within the `budget` of CPU seconds.
+    """
+    best, deadline = dict.fromkeys(contenders, math.inf), time.process_time() + budget
+    for done in range(rounds):
+        if done >= 2 and time.process_time() > deadline:
+            break
         for name, work in contenders.items():
             best[name] = min(best[name], cpu(work, at_least))
     return best

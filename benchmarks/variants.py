@@ -80,7 +80,7 @@ def adaptive(bench: Bench) -> Iterator[Result]:
         yield Comparison("AdaptiveNB: score, then learn", costs[""], name, costs[name], target)
 
     values = streams.records(streams.numbers(bench.size(DISTINCT)).events())
-    topic = topics.filled(bench, values, bench.size(200_000, 4000))
+    topic = topics.filled(bench, values, bench.size(100_000, 4000))
     warm_up(bench, values, "--adaptive")
     learning, river = Learning(bench, topic, "--adaptive"), RiverLoop(bench, topic, bench.size(10_000))
     costs = bench.race({"": learning, RIVER: river}, 2)
