@@ -15,7 +15,7 @@ import numpy as np
 
 from bayou_core.classes import normalise_one
 from bayou_core.columns import Floats
-from bayou_core.families import number_kernels, token_kernels
+from bayou_core.families import number_cells, number_scores, number_terms, token_kernels
 from bayou_core.families.categorical import Categorical
 from bayou_core.families.numbers import Numbers
 from bayou_core.families.tokens import Tokens
@@ -56,7 +56,7 @@ class Lane:
         self.rows = numbers.locate(self.blank).tobytes()
         self.built, self.zeros = 0, array("d")
         self.learn_numbers = bound(_learn, numbers.cells, b"", b"", self.zeros, 0, 1.0)
-        self.refresh = bound(number_kernels.refresh, *numbers.refreshing(b""))
+        self.refresh = bound(number_terms.refresh, *numbers.refreshing(b""))
         self.finish = bound(_finish, numbers.terms, b"", b"", self.zeros, 1.0, 1.0)
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
@@ -192,7 +192,7 @@ def _getter(names: Collection[Hashable]) -> Callable[[Features], Sequence[Any]]:
 @light
 def _learn(cells: Floats, values: bytes, rows: bytes, counts: Any, column: int, w: float) -> bool:
     """The class is counted here too, where that costs a third of what it does in Python."""
-    sound = number_kernels.learn_one(cells, values, rows, column, w)
+    sound = number_cells.learn_one(cells, values, rows, column, w)
     counts[column] += w if sound else 0.0
     return sound
 
@@ -208,6 +208,6 @@ def _finish(terms: Floats, values: bytes, rows: bytes, out: Any, fade: float, cl
     """`out` holds the log likelihoods so far, which become probabilities, and then the class counts."""
     both = view(out, np.float64)
     scores, counts = both[: len(both) // 2], both[len(both) // 2 :]
-    sound = number_kernels.score_one(terms, values, rows, scores)
+    sound = number_scores.score_one(terms, values, rows, scores)
     normalise_one(scores, counts, fade, class_prior)
     return sound

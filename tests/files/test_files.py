@@ -243,7 +243,7 @@ def test_parquet_types(read):
         ("a.xlsx", b"PK\x03\x04", "Excel"),
         ("a.json", '[{"x": 1},\n{"x": }]', "line 2: is not valid JSON"),
         ("a.json", '[{"x": 1},\n', "cut short"),
-        ("a.json", "[" * 5000, "nested more than"),
+        ("a.json", "[" * 500_000, "nested more than"),
     ],
     ids=lambda value: str(value)[:16],
 )

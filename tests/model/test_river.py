@@ -169,3 +169,13 @@ def test_the_estimator_takes_mixed_frames_and_late_classes():
     expected = learned(events, kinds=MIXED_KINDS).predict_proba_many(X)
     np.testing.assert_allclose(estimator.predict_proba(X), expected[["a", "b", "c"]])
     assert cross_val_score(estimator, X, y).mean() > 0.6
+
+
+@pytest.mark.parametrize("name", DISCRETE[:3])
+def test_a_count_of_zero_can_be_unlearned_after_its_term_is_gone(name):
+    events = [({"u": 1, "v": 0}, "a"), ({"u": 0, "v": 2}, "a"), ({"w": 1}, "b")]
+    model = learned(events, getattr(naive_bayes, name)())
+    for x, y in events[:2]:
+        model.unlearn_one(x, y)
+    assert model.class_counts == {"b": 1}
+    assert model.statistics("terms").counts == {"w": 1}

@@ -23,7 +23,8 @@ from bayou_core.adaptive.state import (
 )
 from bayou_core.adaptive.vocabularies import FadingCategories, FadingText
 from bayou_core.columns import Floats
-from bayou_core.families.number_kernels import AUTOMATIC, FORM, HURDLE, M2
+from bayou_core.families.number_cells import M2
+from bayou_core.families.number_terms import AUTOMATIC, FORM, HURDLE
 from bayou_core.families.numbers import Numbers
 from bayou_core.jit import bound
 from bayou_core.statistics import Statistics

@@ -8,7 +8,8 @@ from bayou_core.adaptive import state
 from bayou_core.adaptive.state import STEADY, Core
 from bayou_core.columns import Floats, Rows
 from bayou_core.families.base import PREDICTIVE
-from bayou_core.families.number_kernels import HURDLE, Moments, counts_in, moments
+from bayou_core.families.number_cells import Moments, counts_in
+from bayou_core.families.number_terms import HURDLE, moments
 from bayou_core.families.token_kernels import POOLED, add_count, add_term
 from bayou_core.jit import formula, kernel
 

@@ -10,7 +10,7 @@ from bayou_core.adaptive.packing import NO_LESSON, ordered, pack_one
 from bayou_core.adaptive.state import JOINT_RECENT
 from bayou_core.columns import Floats
 from bayou_core.encoding import Event
-from bayou_core.families.number_kernels import HEAVY_FREEDOM
+from bayou_core.families.number_terms import HEAVY_FREEDOM
 
 
 def contributions(bank: Bank, event: Event) -> tuple[Floats, dict[Hashable, Floats]]:

@@ -9,13 +9,8 @@ import math
 from bayou_core.adaptive.marginals import NO_PRIOR, sample
 from bayou_core.adaptive.state import POOLED, RECENT, Core, Detail
 from bayou_core.columns import Floats, Rows
-from bayou_core.families.number_kernels import (
-    HEAVY_FREEDOM,
-    Moments,
-    chan,
-    normal_posterior,
-    normal_prior,
-)
+from bayou_core.families.number_cells import Moments, chan
+from bayou_core.families.number_terms import HEAVY_FREEDOM, normal_posterior, normal_prior
 from bayou_core.jit import formula, in_place
 
 DIAGONAL_PRIOR = 4.0

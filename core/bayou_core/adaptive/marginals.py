@@ -6,11 +6,7 @@ from bayou_core.adaptive.state import CLASS_PRIOR, POOLED, SCALES, STEADY, Colum
 from bayou_core.columns import Floats, Rows
 from bayou_core.families import poisson
 from bayou_core.families.base import PREDICTIVE
-from bayou_core.families.number_kernels import (
-    FORM,
-    GAUSSIAN,
-    HEAVY,
-    HURDLE,
+from bayou_core.families.number_cells import (
     M2,
     MEAN,
     ONES,
@@ -19,13 +15,11 @@ from bayou_core.families.number_kernels import (
     Moments,
     N,
     counts_in,
-    declared_prior,
-    moments,
     pool,
     single,
-    term,
-    terms_of,
 )
+from bayou_core.families.number_scores import term
+from bayou_core.families.number_terms import FORM, GAUSSIAN, HEAVY, HURDLE, declared_prior, moments, terms_of
 from bayou_core.families.token_kernels import DISTINCT, HEAD, RULE, add_count, add_term
 from bayou_core.jit import formula, in_place
 

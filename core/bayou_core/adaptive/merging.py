@@ -24,7 +24,7 @@ from bayou_core.adaptive.state import (
 )
 from bayou_core.columns import Floats, Rows
 from bayou_core.families.base import Table
-from bayou_core.families.number_kernels import M2, MEAN, N, counts_in
+from bayou_core.families.number_cells import M2, MEAN, N, counts_in
 from bayou_core.jit import kernel
 
 WEIGHTS_HALF_LIFE = 5000.0

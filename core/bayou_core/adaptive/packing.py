@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from bayou_core.adaptive.state import CLASS_PRIOR, JOINT, UNKNOWN
 from bayou_core.columns import Batch, Coded, Codes, Floats
 from bayou_core.encoding import Event
-from bayou_core.families.tokens import Bag
+from bayou_core.families.bags import Bag
 
 if TYPE_CHECKING:
     from bayou_core.adaptive.bank import Bank

@@ -29,7 +29,7 @@ Fades = tuple[float, float, float]
 
 class Core(NamedTuple):
     cells: Floats
-    """[slot, scale, 1 + class, plane]: a number's statistics, as `number_kernels` has them."""
+    """[slot, scale, 1 + class, plane]: a number's statistics, as `number_cells` has them."""
     ranges: Floats
     """[slot, low and high]: how far its values have lately reached."""
     weights: Floats

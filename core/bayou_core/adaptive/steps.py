@@ -31,7 +31,7 @@ from bayou_core.adaptive.state import (
 )
 from bayou_core.adaptive.weighing import multiply
 from bayou_core.columns import Floats, Rows
-from bayou_core.families.number_kernels import M2, MEAN, ONES, ZEROS, N, any_huge, single
+from bayou_core.families.number_cells import M2, MEAN, ONES, ZEROS, N, any_huge, single
 from bayou_core.jit import formula, in_place, kernel
 
 CORRECTION_BUDGET = 2**14

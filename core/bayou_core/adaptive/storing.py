@@ -8,7 +8,7 @@ from bayou_core.adaptive.bank import Bank, fill
 from bayou_core.adaptive.state import RESERVED
 from bayou_core.columns import Floats
 from bayou_core.families.base import Table
-from bayou_core.families.number_kernels import M2, ONES, ZEROS, N
+from bayou_core.families.number_cells import M2, ONES, ZEROS, N
 from bayou_core.spec import hashable
 
 

@@ -8,7 +8,7 @@ import math
 
 from bayou_core.adaptive.state import CLASS_PRIOR, MEMBERS, STACK, STEADY, Core, scale_of
 from bayou_core.columns import Floats, Rows
-from bayou_core.families.number_kernels import N
+from bayou_core.families.number_cells import N
 from bayou_core.jit import formula, in_place
 
 START = 0.5

@@ -13,8 +13,9 @@ from bayou_core import limits
 from bayou_core.columns import Coded, Faults, Floats
 from bayou_core.errors import BadEvent, brief
 from bayou_core.families import token_kernels
+from bayou_core.families.bags import Bag, Bags
 from bayou_core.families.base import Part, Values
-from bayou_core.families.tokens import Bag, Bags, Tokens, Vocabulary
+from bayou_core.families.tokens import Tokens, Vocabulary
 from bayou_core.spec import Spec
 from bayou_core.values import NUMBERS, key, number
 

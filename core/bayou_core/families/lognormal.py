@@ -12,7 +12,7 @@ import numpy as np
 from bayou_core.classes import Steps
 from bayou_core.columns import Codes, Floats, frozen
 from bayou_core.families.base import Values
-from bayou_core.families.number_kernels import POWER
+from bayou_core.families.number_terms import POWER
 from bayou_core.families.numbers import Numbers
 from bayou_core.families.scalars import Matrix
 from bayou_core.spec import Spec

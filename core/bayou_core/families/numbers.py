@@ -16,24 +16,10 @@ from bayou_core import limits
 from bayou_core.classes import Classes, Steps
 from bayou_core.columns import Codes, Floats, Rows
 from bayou_core.errors import BadEvent
-from bayou_core.families import number_kernels as kernels
+from bayou_core.families import number_cells, number_scores, number_terms
 from bayou_core.families.base import MAP, ROUNDING, Table, Values, never_learned, subtract
-from bayou_core.families.number_kernels import (
-    AUTOMATIC,
-    BERNOULLI,
-    FORM,
-    GAUSSIAN,
-    HIGH,
-    HURDLE,
-    LOW,
-    M2,
-    MEAN,
-    NOISE,
-    ONES,
-    PRIOR,
-    ZEROS,
-    N,
-)
+from bayou_core.families.number_cells import HIGH, LOW, M2, MEAN, NOISE, ONES, ZEROS, N
+from bayou_core.families.number_terms import AUTOMATIC, BERNOULLI, FORM, GAUSSIAN, HURDLE, PRIOR
 from bayou_core.families.scalars import Matrix, Scalars, Summary
 from bayou_core.priors import Beta, Hurdle, NormalInverseGamma, Prior
 from bayou_core.spec import Spec
@@ -76,11 +62,11 @@ class Numbers(Scalars):
 
     def learn(self, block: Matrix, classes: Codes, weights: Floats) -> None:
         rows = self.admit(block, classes)
-        kernels.learn(self.cells, block.values, rows, classes, weights)
+        number_cells.learn(self.cells, block.values, rows, classes, weights)
 
     def learn_one(self, values: Values, column: int, weight: float) -> None:
         packed = self.packed(values, admit=True)
-        kernels.learn_one(self.cells, *packed, column, weight)
+        number_cells.learn_one(self.cells, *packed, column, weight)
 
     def resize(self, rows: int, columns: int) -> None:
         super().resize(rows, columns)
@@ -101,7 +87,7 @@ class Numbers(Scalars):
         )
 
     def refresh(self, rows: bytes) -> Floats:
-        kernels.refresh(*self.refreshing(rows))
+        number_terms.refresh(*self.refreshing(rows))
         return self.terms
 
     def prepare(self) -> None:
@@ -109,18 +95,18 @@ class Numbers(Scalars):
 
     def score(self, block: Matrix, scores: Floats) -> None:
         rows = self.locate(block.names)
-        kernels.score(self.refresh(rows.tobytes()), block.values, rows, scores)
+        number_scores.score(self.refresh(rows.tobytes()), block.values, rows, scores)
 
     def score_one(self, values: Values, scores: Floats) -> None:
         numbers, rows = self.packed(values, admit=False)
-        kernels.score_one(self.refresh(rows), numbers, rows, scores)
+        number_scores.score_one(self.refresh(rows), numbers, rows, scores)
 
     def progress(self, block: Matrix, steps: Steps, scores: Floats) -> None:
         rows = self.admit(block, steps[0])
-        kernels.progress(self.cells, self.meta, block.values, rows, steps, self.level, scores)
+        number_scores.progress(self.cells, self.meta, block.values, rows, steps, self.level, scores)
 
     def combine(self, rows: Rows, columns: Rows, cells: Floats) -> None:
-        kernels.combine(self.cells, rows, columns, np.array(cells, order="C"))
+        number_cells.combine(self.cells, rows, columns, np.array(cells, order="C"))
 
     def difference(self, old: Floats, table: Table) -> Floats:
         """Chan's merge, run backwards. It keeps account of the digits that cancellation costs."""
@@ -140,40 +126,40 @@ class Numbers(Scalars):
             raise ValueError("a mean is out of range")
         return super().check(table)
 
-    def _counts(self, name: Hashable, column: int | None) -> kernels.Counts:
+    def _counts(self, name: Hashable, column: int | None) -> number_cells.Counts:
         first, last = (0, len(self.classes)) if column is None else (column, column + 1)
-        return kernels.counts_of(self.cells, self.index[name], first, last, self.classes.fade)
+        return number_cells.counts_of(self.cells, self.index[name], first, last, self.classes.fade)
 
     def _form(self, name: Hashable) -> int:
-        return kernels.form_of(self.meta[self.index[name], FORM], self._counts(name, None))
+        return number_terms.form_of(self.meta[self.index[name], FORM], self._counts(name, None))
 
     def kind(self, name: Hashable) -> str:
         return {GAUSSIAN: "gaussian", BERNOULLI: "bernoulli", HURDLE: "hurdle"}[self._form(name)]
 
     def summary(self, name: Hashable, column: int | None) -> Summary:
         counts = self._counts(name, column)
-        n, mean, m2 = kernels.moments(GAUSSIAN, counts)
+        n, mean, m2 = number_terms.moments(GAUSSIAN, counts)
         if not n:
             return Summary(0.0, math.nan, math.nan, 0.0)
         cells = self.now(self.index[name])[slice(None) if column is None else [column]]
         ends = cells[cells[:, N] > 0][:, [LOW, HIGH]].ravel().tolist() + ([0.0] if counts[ZEROS] else [])
         return Summary(n, mean, m2 / n, counts[ZEROS], min(ends), max(ends))
 
-    def _declared_prior(self, name: Hashable) -> kernels.Four:
-        return kernels.declared_prior(self.meta, self.index[name])
+    def _declared_prior(self, name: Hashable) -> number_terms.Four:
+        return number_terms.declared_prior(self.meta, self.index[name])
 
     def _beta(self, name: Hashable, column: int | None, raised: bool = False) -> Beta:
-        alpha, beta = kernels.beta_prior(self._declared_prior(name), self._counts(name, None))
+        alpha, beta = number_terms.beta_prior(self._declared_prior(name), self._counts(name, None))
         zeros, _, ones, _, _ = (0.0,) * 5 if column is None else self._counts(name, column)
         return Beta(alpha + ones + raised, beta + zeros + raised)
 
     def _normal(self, name: Hashable, column: int | None) -> NormalInverseGamma:
         form = self._form(name)
-        everyone = kernels.moments(form, self._counts(name, None))
-        values = kernels.normal_prior(self._declared_prior(name), everyone)
+        everyone = number_terms.moments(form, self._counts(name, None))
+        values = number_terms.normal_prior(self._declared_prior(name), everyone)
         if column is not None:
-            sample = kernels.moments(form, self._counts(name, column))
-            values = kernels.normal_posterior(
+            sample = number_terms.moments(form, self._counts(name, column))
+            values = number_terms.normal_posterior(
                 values, sample if sample[0] or self.spec.prior(name) else everyone
             )
         return NormalInverseGamma(*values[:3], max(values[3], sys.float_info.min))
@@ -187,11 +173,11 @@ class Numbers(Scalars):
 
     def log_evidence(self, name: Hashable) -> float:
         form, pooled, total = self._form(name), self._counts(name, None), 0.0
-        has_flag, has_curve = kernels.parts(form, pooled, self.spec.prior(name) is not None)
+        has_flag, has_curve = number_terms.parts(form, pooled, self.spec.prior(name) is not None)
         for column in range(len(self.classes)):
             if has_flag:
                 total += self._beta(name, column).log_normaliser - self._beta(name, None).log_normaliser
-            if has_curve and (n := kernels.moments(form, self._counts(name, column))[0]):
+            if has_curve and (n := number_terms.moments(form, self._counts(name, column))[0]):
                 total += self._normal(name, column).log_normaliser - self._normal(name, None).log_normaliser
                 total -= n / 2 * math.log(2 * math.pi)
         return total

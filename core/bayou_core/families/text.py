@@ -11,8 +11,9 @@ import numpy as np
 from bayou_core import limits
 from bayou_core.columns import Coded, Faults
 from bayou_core.errors import BadEvent, brief
+from bayou_core.families.bags import Bag, Bags
 from bayou_core.families.base import Part
-from bayou_core.families.tokens import Bag, Bags, Tokens
+from bayou_core.families.tokens import Tokens
 from bayou_core.spec import Spec
 from bayou_core.values import NUMBERS, is_missing, plain, weight
 

@@ -4,9 +4,9 @@ import hashlib
 import zlib
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import filterfalse
+from itertools import compress, filterfalse
 from struct import pack
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bayou_core import limits
 from bayou_core.classes import Classes, Steps
 from bayou_core.columns import Coded, Codes, Floats, Rows, frozen
 from bayou_core.families import token_kernels as kernels
+from bayou_core.families.bags import Bag, Bags
 from bayou_core.families.base import MAP, Family, Part, Table, Values, never_learned, subtract
 from bayou_core.families.token_kernels import ALPHA, DIRICHLET, DISTINCT, HEAD, POOLED, POOLED_BUCKETS, RULE
 from bayou_core.priors import Dirichlet
@@ -24,7 +25,6 @@ _FLAGS = {"true": "1", "false": "0"}
 _SLICE = 4096
 """Tokens merged at a time. No step then holds the GIL for long, so a scorer's callers are not stalled."""
 _ONE = pack("d", 1)
-_NO_EVENTS, _NO_COUNTS = np.zeros(0, np.int32), np.zeros(0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,46 +44,6 @@ class Counts:
         """Each token's share, which is its maximum-likelihood estimate."""
         n = self.n
         return {token: count / n for token, count in self.counts.items()}
-
-
-@dataclass(frozen=True, slots=True)
-class Bag:
-    """One field's tokens in a batch: entry k says that event `events[k]` has `counts[k]` of `tokens[k]`."""
-
-    name: Hashable
-    tokens: Coded
-    events: Codes | None = None
-    """None if there is one entry per event."""
-    counts: Floats | None = None
-    """None if each is 1."""
-
-    @property
-    def entries(self) -> tuple[Codes, Codes, Floats]:
-        events = _NO_EVENTS if self.events is None else self.events
-        return self.tokens.codes, frozen(events), frozen(_NO_COUNTS if self.counts is None else self.counts)
-
-    def take(self, rows: Rows) -> "Bag":
-        if self.events is None:
-            return Bag(self.name, self.tokens.take(rows))
-        starts = np.searchsorted(self.events, rows)
-        lengths = np.searchsorted(self.events, rows, side="right") - starts
-        events = np.repeat(np.arange(len(rows), dtype=np.int32), lengths)
-        kept = np.arange(len(events)) + (starts - np.cumsum(lengths) + lengths)[events]
-        return Bag(
-            self.name, self.tokens.take(kept), events, None if self.counts is None else self.counts[kept]
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Bags:
-    bags: list[Bag]
-
-    @property
-    def names(self) -> list[Hashable]:
-        return [bag.name for bag in self.bags]
-
-    def take(self, rows: Rows) -> Self:
-        return type(self)([bag.take(rows) for bag in self.bags])
 
 
 @dataclass(slots=True)
@@ -302,9 +262,11 @@ class Tokens(Family[Bags]):
 
     def without(self, table: Table, columns: Rows) -> Callable[[], None]:
         held: list[tuple[Hashable, Hashable, int]] = []
+        counted = table.cells.any(axis=(1, 2))
+        is_counted = iter(np.ravel(counted))
         for name, folded, tokens in table.keys:
             known = self.fields.get(name) or Vocabulary(-1)
-            for token in tokens:
+            for token in compress(tokens, is_counted):
                 key = token if folded else self._key(known, token)
                 if key not in known.rows or (folded and known.buckets is None):
                     raise never_learned(name)
@@ -312,7 +274,7 @@ class Tokens(Family[Bags]):
         owners = {row: name for name, _, row in held} | {self.index[name]: name for name, _, _ in held}
         places = {row: place for place, row in enumerate(owners)}
         part = np.zeros((len(owners), len(columns), 1))
-        for (name, _, row), cells in zip(held, table.cells, strict=True):
+        for (name, _, row), cells in zip(held, table.cells[counted], strict=True):
             part[[places[row], places[self.index[name]]]] += cells
         where = np.ix_(np.array(list(owners), np.intp), columns)
         left = subtract(self.cells[where], part, list(owners.values()))

@@ -9,7 +9,7 @@ import numpy as np
 from bayou_core import limits
 from bayou_core.columns import Batch
 from bayou_core.errors import brief
-from bayou_core.families.tokens import Bags
+from bayou_core.families.bags import Bags
 from bayou_core.model import BayesianNB
 
 _NAMED = 5

@@ -119,7 +119,9 @@ class Database:
 
     def _open(self, mode: str) -> sqlite3.Connection:
         uri = f"{self._path.as_uri()}?mode={mode}"
-        return sqlite3.connect(uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(
+            uri, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
 
     def _has_schema(self, connection: sqlite3.Connection) -> bool:
         application, version, tables = connection.execute(
