@@ -1,4 +1,4 @@
-"""The batch paths that remember a stream's columns, or put classes across SIMD lanes."""
+"""The batch paths that remember a stream's columns, or score classes a group at a time."""
 
 import copy
 import os
@@ -25,7 +25,7 @@ def one_by_one(model, X):
     return [list(model.predict_proba_one(dict(enumerate(row))).values()) for row in X.toarray().tolist()]
 
 
-@pytest.mark.parametrize("classes", [2, 8, 9, 19])
+@pytest.mark.parametrize("classes", [2, 6, 7, 19])
 @pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB", "BernoulliNB"])
 def test_sparse_batches_agree_with_scikit_learn_after_each_one(name, classes):
     ours, theirs = getattr(naive_bayes, name)(), getattr(sklearn, name)()
@@ -70,7 +70,7 @@ def test_a_slice_of_pandas_strings_or_categories(dtype, classes):
     np.testing.assert_allclose(model.predict_proba_many(X), expected)
 
 
-def test_the_lanes_work_with_the_jit_off():
+def test_batches_work_with_the_jit_off():
     program = """
 from bayou import BayesianNB
 model, events = BayesianNB(), [{"c": "ab"[k % 3 == 0]} for k in range(30)]

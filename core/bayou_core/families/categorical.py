@@ -95,7 +95,7 @@ class Categorical(Tokens):
         if not (bags := [bag for bag in block.bags if bag.name in self.fields]):
             return
         rows = [[-1, *self.find(bag.name, bag.tokens.values)] for bag in bags]
-        table = token_kernels.padded(self.terms(np.fromiter(chain.from_iterable(rows), np.intp)))
+        table = token_kernels.grouped(self.terms(np.fromiter(chain.from_iterable(rows), np.intp)))
         starts = np.cumsum([1, *map(len, rows[:-1])])
         for first in range(0, scores.shape[1], _CHUNK):
             codes = np.concatenate([bag.tokens.codes[first : first + _CHUNK] for bag in bags])

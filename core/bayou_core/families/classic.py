@@ -15,7 +15,7 @@ from bayou_core.columns import Codes, Floats, Rows, frozen
 from bayou_core.families.base import Values
 from bayou_core.families.categorical import Categorical
 from bayou_core.families.text import Text
-from bayou_core.families.token_kernels import ALPHA, combine, padded, score_sparse
+from bayou_core.families.token_kernels import ALPHA, combine, grouped, score_sparse
 from bayou_core.families.tokens import Tokens
 from bayou_core.jit import kernel, light
 from bayou_core.spec import Spec
@@ -99,7 +99,7 @@ class Multinomial(_ScoresUnseen, Text):
             return
         table = self._table(block.terms)
         if isinstance(block.counts, np.ndarray):
-            scores += table[:, : len(scores)].T @ block.counts.T
+            scores += np.hstack(list(table))[:, : len(scores)].T @ block.counts.T
         else:
             score_sparse(table, *_arrays(block.counts), scores)
 
@@ -107,7 +107,7 @@ class Multinomial(_ScoresUnseen, Text):
         scored, admitted = self._scored, self._admitted
         if not scored or scored[:2] != (terms, self.classes.version):
             rows = admitted[1] if admitted and admitted[0] == terms else self.find(TERMS, terms)
-            table = padded(self.terms(np.asarray(rows, np.intp)))
+            table = grouped(self.terms(np.asarray(rows, np.intp)))
             self._scored = scored = terms, self.classes.version, table
         return scored[2]
 

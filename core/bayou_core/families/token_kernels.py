@@ -4,7 +4,6 @@ Terms come straight from the counts, so cost follows the tokens in an event and 
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,6 @@ from bayou_core.classes import Steps
 from bayou_core.columns import Codes, Floats, Rows
 from bayou_core.families.base import MAP, MLE
 from bayou_core.jit import formula, kernel, light, view
-from bayou_core.simd import LANES, add_lanes, lane, no_sums
 
 # A token's meta is its field's head row, which holds the totals, and its pseudo-count. A head's meta
 # goes on with the rule, the number of distinct tokens, and the sum of a fixed support's pseudo-counts.
@@ -21,6 +19,11 @@ HEAD, ALPHA, RULE, DISTINCT, MASS = range(5)
 DIRICHLET, POOLED, POOLED_BUCKETS = range(3)
 
 Entries = tuple[Codes, Codes, Floats]
+
+GROUP = 6
+"""Classes scored in one pass over a batch."""
+Sums = tuple[float, float, float, float, float, float]
+_NOTHING: Sums = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
 
 
 @formula
@@ -164,61 +167,73 @@ def score_one(
     add_terms(cells, meta, rows, counts, fade, level, scores)
 
 
-def padded(table: Floats) -> Floats:
-    """Terms [token, class] with spare classes, so that each register's worth is one cache line."""
-    stride = -(-table.shape[1] // LANES) * LANES
-    room = np.zeros(len(table) * stride + LANES)
-    start = -room.ctypes.data // 8 % LANES
-    wide = room[start : start + len(table) * stride].reshape(len(table), stride)
-    wide[:, : table.shape[1]] = table
-    return wide
+def grouped(table: Floats) -> Floats:
+    """Terms [token, class] as [group, token, class in the group], padded with zeros."""
+    out = np.zeros((-(-table.shape[1] // GROUP), len(table), GROUP))
+    for group, part in enumerate(out):
+        some = table[:, group * GROUP : (group + 1) * GROUP]
+        part[:, : some.shape[1]] = some
+    return out
 
 
 @formula
-def _store(sums: Any, scores: Floats, first: int, event: int) -> None:
-    for k in range(LANES):
-        if first + k < len(scores):
-            scores[np.uintp(first + k), np.uintp(event)] += lane(sums, k)
+def _add_group(sums: Sums, table: Floats, token: int, count: float) -> Sums:
+    """A tuple stays in registers, where an array would go through memory for each token."""
+    t = table[np.uintp(token)]
+    return (
+        sums[0] + count * t[0],
+        sums[1] + count * t[1],
+        sums[2] + count * t[2],
+        sums[3] + count * t[3],
+        sums[4] + count * t[4],
+        sums[5] + count * t[5],
+    )
+
+
+@formula
+def _store(sums: Sums, scores: Floats, c: int, event: int) -> None:
+    for k in range(GROUP):
+        if c + k < len(scores):
+            scores[np.uintp(c + k), np.uintp(event)] += sums[k]
 
 
 @light
-def score_fields(table: Floats, starts: Rows, codes: Codes, offset: int, scores: Floats) -> None:
-    """`score` for many fields of one token each, whose terms begin at `starts`, just after a row of zeros.
-
-    Here and below the table is padded, and classes go across the SIMD lanes.
-    """
-    base, stride = np.int64(table.ctypes.data), table.strides[0]
-    for event in range(codes.shape[1]):
-        for c in range(0, len(scores), LANES):
-            sums = no_sums()
+def score_fields(tables: Floats, starts: Rows, codes: Codes, offset: int, scores: Floats) -> None:
+    """`score` for many fields of one token each, whose terms begin at `starts`, just after a row of zeros."""
+    for group in range(len(tables)):
+        table = tables[group]
+        for event in range(codes.shape[1]):
+            sums = _NOTHING
             for field in range(len(codes)):
-                sums = add_lanes(sums, base + 8 * c + stride * (starts[field] + codes[field, event]), 1.0)
-            _store(sums, scores, c, offset + event)
+                sums = _add_group(sums, table, starts[field] + codes[field, event], 1.0)
+            _store(sums, scores, group * GROUP, offset + event)
 
 
 @light
-def score_sparse(table: Floats, starts: Codes, terms: Codes, counts: Floats, scores: Floats) -> None:
+def score_sparse(tables: Floats, starts: Codes, terms: Codes, counts: Floats, scores: Floats) -> None:
     """`score` for a CSR matrix."""
-    base, stride = np.int64(table.ctypes.data), table.strides[0]
-    for event in range(scores.shape[1]):
-        for c in range(0, len(scores), LANES):
-            sums = no_sums()
+    for group in range(len(tables)):
+        table = tables[group]
+        for event in range(scores.shape[1]):
+            sums = _NOTHING
             for k in range(np.uintp(starts[event]), np.uintp(starts[event + 1])):
-                sums = add_lanes(sums, base + 8 * c + stride * terms[k], float(counts[k]))
-            _store(sums, scores, c, event)
+                sums = _add_group(sums, table, terms[k], float(counts[k]))
+            _store(sums, scores, group * GROUP, event)
 
 
 @light
-def score(table: Floats, entries: Entries, scores: Floats) -> None:
-    (codes, events, counts), base, stride = entries, np.int64(table.ctypes.data), table.strides[0]
-    for c in range(0, len(scores), LANES):
-        sums = no_sums()
+def score(tables: Floats, entries: Entries, scores: Floats) -> None:
+    """Add each entry's terms from `grouped` tables."""
+    codes, events, counts = entries
+    for group in range(len(tables)):
+        table = tables[group]
+        sums = _NOTHING
         for k in range(len(codes)):
             if codes[k] >= 0:
-                sums = add_lanes(sums, base + 8 * c + stride * codes[k], counts[k] if len(counts) else 1.0)
+                sums = _add_group(sums, table, codes[k], counts[k] if len(counts) else 1.0)
             if k + 1 >= len(events) or events[k + 1] != events[k]:
-                _store(sums, scores, c, events[k] if len(events) else k)
-                sums = no_sums()
+                _store(sums, scores, group * GROUP, events[k] if len(events) else k)
+                sums = _NOTHING
 
 
 @kernel

@@ -219,7 +219,7 @@ class Tokens(Family[Bags]):
         for bag in block.bags:
             if bag.name in self.fields:
                 rows = np.array(self.find(bag.name, bag.tokens.values), np.intp)
-                kernels.score(kernels.padded(self.terms(rows)), bag.entries, scores)
+                kernels.score(kernels.grouped(self.terms(rows)), bag.entries, scores)
 
     def score_one(self, values: Values, scores: Floats) -> None:
         rows, counts = self.packed(values, admit=False)
