@@ -3,12 +3,14 @@
 import math
 import re
 import shlex
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bayou.events.choices import NUMERIC_KINDS, choose, count_strings
 from bayou.events.fields import CODES
 from bayou_core import limits
+from bayou_core.errors import brief
 
 if TYPE_CHECKING:
     from bayou_core.model import BayesianNB
@@ -26,24 +28,24 @@ _is_date = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?(?:$|[T ])|\d\d?[./-]\d\d?[./-]\d
 class Note(NamedTuple):
     field: str
     topic: str
-    """One of "id", "timestamp", "text", "folded", "mixed", "quoted" and "wild"."""
+    """One of "id", "timestamp", "text", "folded", "mixed", "quoted", "wild" and "spelling"."""
     finding: str
     setting: str
-    """The flag to give `bayou learn` or `bayou evaluate`, quoted for a shell."""
+    """The remedy: usually a flag for `bayou learn` or `bayou evaluate`, quoted for a shell."""
 
     def __str__(self) -> str:
         return f"{self.field!r} {self.finding}; use {self.setting}"
 
 
 def advise(model: "BayesianNB") -> list[Note]:
-    """At most one note for each feature, by name."""
+    """At most one note on the classes, and then one for each feature, by name."""
     kinds: dict[str, list[str]] = {}
     for name, kind in model.features():
         if isinstance(name, str):
             kinds.setdefault(name, []).append(kind)
     choices = choose(model)
     notes = (next(_notes(model, name, kinds[name], choices.get(name)), None) for name in sorted(kinds))
-    return [note for note in notes if note]
+    return [*_spellings("(label)", model.classes, "classes"), *filter(None, notes)]
 
 
 def _notes(model: "BayesianNB", name: str, kinds: list[str], choice: str | None) -> Iterator[Note]:
@@ -68,6 +70,20 @@ def _notes(model: "BayesianNB", name: str, kinds: list[str], choice: str | None)
     if words and words.folded:
         finding = f"has over {limits.WORDS:,} distinct words, as lists of ids do, so it was folded"
         yield Note(name, "folded", finding, _flag("ignore", name))
+    if strings and not strings.folded:
+        yield from _spellings(name, strings.counts, "categories")
+
+
+def _spellings(name: str, values: Iterable[Hashable], what: str) -> Iterator[Note]:
+    """Codes can differ by case alone, so only their owner can say whether two such values are one."""
+    seen: dict[str, str] = {}
+    for value in values:
+        if isinstance(value, str):
+            first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+            if first != value:
+                finding = f"has both {brief(first)} and {brief(value)}, which count as two {what}"
+                yield Note(name, "spelling", finding, "one spelling in the data, if they mean the same")
+                return
 
 
 def _numeric_roles(name: str, numbers: Any) -> Iterator[Note]:

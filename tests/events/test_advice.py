@@ -59,3 +59,12 @@ def test_ordinary_fields_get_no_note(value):
 
 def test_taking_the_advice_ends_it():
     assert notes(lambda rng, i: " ".join(rng.choices(WORDS, k=6)), kinds=["my x=text"]) == []
+
+
+@pytest.mark.parametrize("odd", ["Spam", "spam.", "ｓｐａｍ"])
+def test_two_spellings_of_a_category_or_a_class_are_named(odd):
+    reader = Reader(Settings())
+    events = [{"x": value, "label": value} for value in ("spam", "ham", odd)]
+    on_label, on_feature = advise(learned(reader, reader.rows(events)))
+    assert f"both 'spam' and {odd!r}, which count as two classes" in str(on_label)
+    assert (on_feature.field, on_feature.topic) == ("x", "spelling")
