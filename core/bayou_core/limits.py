@@ -12,7 +12,7 @@ FEATURES = 100_000
 CELLS = 2**25
 """Classes × the numbers kept per class: 8 for a numeric feature, 1 for a category or word. 256 MiB."""
 
-MERGED_CELLS = 4 * CELLS
+MERGED_CELLS = 2 * CELLS
 """Shards that are each within the limits may differ, so their merge has more room."""
 
 NAME_LENGTH = 1_000

@@ -256,6 +256,10 @@ class BayesianNB(Classifier):
         """Each label's weight."""
         return dict(zip(self.classes, self._statistics.classes.weights().tolist(), strict=True))
 
+    def cells_per_class(self, batch: Batch) -> int:
+        """About how many numbers each class would take, were this batch learned."""
+        return self._statistics.least_cells(batch)
+
     def features(self) -> list[tuple[Hashable, str]]:
         """Each feature and how it is modelled. One that has held two types of value comes twice."""
         return [

@@ -206,6 +206,10 @@ class Statistics:
         )
         return width <= limits.CLASSES and self._spare_rows >= 0
 
+    def least_cells(self, batch: Batch) -> int:
+        """Roughly the fewest numbers that each class would take, were this batch learned."""
+        return max(sum(family.size for family in self.families.values()), _most_cells(batch.blocks))
+
     def _learn_aside(self, fold: Callable[["Statistics"], None]) -> None:
         """Near a limit, learn into empty statistics first, to see exactly what would be added."""
         part = Statistics(self.spec)

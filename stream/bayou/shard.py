@@ -10,11 +10,13 @@ from bayou.events import Events, Reader
 from bayou.log.protocol import Partition, Records
 from bayou.snapshot import Gap, Position, Snapshot
 from bayou_core.columns import Coded
-from bayou_core.errors import BadEvent
+from bayou_core.errors import BadEvent, LimitExceeded
 from bayou_core.model import BayesianNB
 
 GAPS_KEPT = 100
 """Older gaps remain only in the `skipped` count."""
+ID_CLASSES, ID_CELLS, ID_SHARE = 1000, 2**21, 0.95
+"""Past this many classes and numbers, a shard whose classes are this share of its events takes no more."""
 CLOCK_SKEW = 3600.0
 """How far ahead of the learner a record may be stamped if the model forgets. Kafka 4 allows the same."""
 
@@ -90,6 +92,7 @@ class Shard:
         self, events: Events, faults: dict[int, BadEvent], served: BayesianNB | None, now: float
     ) -> dict[int, BadEvent]:
         """Learn, and test on `served`, which has not. Returns `faults` and the rows that were refused."""
+        faults = self._id_labels(events) | faults
         labels = _without(events.labels, faults)
         if used := labels.used():
             faults = self._model.learn_batch(events.batch, labels, events.weights, events.times) | faults
@@ -104,6 +107,27 @@ class Shard:
             unlabelled=events.size - learned - len(faults) - events.tombstones,
         )
         return faults
+
+    def _id_labels(self, events: Events) -> dict[int, BadEvent]:
+        """Refuse new classes once nearly every label is new and the model is large.
+
+        The model's own limits would come too late: shards with no class in common multiply when merged.
+        """
+        labels, known = events.labels, set(self._model.classes)
+        new = [code for code in labels.used() if labels.values[code] not in known]
+        classes = len(known) + len(new)
+        if (
+            not new
+            or classes <= ID_CLASSES
+            or classes * self._model.cells_per_class(events.batch) <= ID_CELLS
+        ):
+            return {}
+        if classes <= ID_SHARE * (self.counts["learned"] + np.count_nonzero(labels.codes >= 0)):
+            return {}
+        fault = LimitExceeded(
+            "nearly every label is new, as ids are, and the model has room for no more classes"
+        )
+        return labels.rows_of(dict.fromkeys(new, fault))
 
     def _note_gap(self, gap: Gap) -> None:
         self._gaps = (*self._gaps, gap)[-GAPS_KEPT:]

@@ -15,6 +15,7 @@ from bayou.learner import Learner
 from bayou.log import open_log
 from bayou.log.protocol import GroupBusy, MissingTopic, Partition
 from bayou.plan import ModelConflict
+from bayou.producer import Producer
 from bayou.settings import Settings
 from bayou.snapshot import model_topic
 from bayou_core import limits, storage
@@ -297,3 +298,15 @@ def test_a_learner_killed_again_and_again_counts_each_event_once(log, name, brok
     assert spawn(brokers, until_caught_up=True).process.wait(120) == 0
     assert operations.read_status(log, name).events == 6000
     assert_learned(log, name, events)
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_new_labels_are_refused_early_only_where_ids_would_multiply(name, with_ids):
+    with Producer(name, partitions=4) as producer:
+        for i in range(10_000):
+            producer.send({"x": i / 7, "s": f"id{i if with_ids else 0}"}, label=f"c{i}", key=i)
+    learner = Learner(name, name)
+    progress = learner.run(until_caught_up=True)
+    assert progress.events + progress.rejected == 10_000
+    assert len(learner.status.classes) == progress.events
+    assert progress.events < 6000 if with_ids else progress.events == 10_000
