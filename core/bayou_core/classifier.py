@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Container, Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -85,10 +85,10 @@ class Classifier(base.Classifier):
 
     def predict_proba_many(self, X: Any) -> Any:
         """One column per class, in the caller's kind of frame; for an array, in the order of `classes`."""
-        return frames.table_like(X, self.classes, self.score_batch(self._encode(X)))
+        return frames.table_like(X, self.classes, self.score_batch(self._encode_to_score(X)))
 
     def predict_many(self, X: Any) -> Any:
-        batch = self._encode(X)
+        batch = self._encode_to_score(X)
         if not self.classes:
             return frames.series_like(X, [None], np.zeros(batch.size, np.intp))
         return frames.series_like(X, self.classes, self.score_batch(batch).argmax(axis=1))
@@ -97,6 +97,20 @@ class Classifier(base.Classifier):
         batch = encode(self.spec, *frames.read(X))
         raise_first(batch.faults)
         return batch
+
+    def _encode_to_score(self, X: Any) -> Batch:
+        """An array given to a model of named features would match none, and get the class prior."""
+        batch, known = self._encode(X), self._names()
+        positional = isinstance(X, np.ndarray) or hasattr(X, "tocsr")
+        if positional and any(known) and not any(j in names for j in range(X.shape[1]) for names in known):
+            raise BadEvent(
+                "the model's features have names, and an array has none: pass a data frame or dicts"
+            )
+        return batch
+
+    @abstractmethod
+    def _names(self) -> list[Container[Hashable]]:
+        """The names that a batch's columns are matched to."""
 
     def debug_one(self, x: Mapping[Any, Any]) -> str:
         """`explain_one` as a table."""

@@ -1,7 +1,7 @@
 """Bayesian naive Bayes, as a river classifier."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from copy import deepcopy
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -224,6 +224,9 @@ class BayesianNB(Classifier):
 
     def _encode_one(self, x: Features) -> Event:
         return encode_one(self.spec, x)
+
+    def _names(self) -> list[Container[Hashable]]:
+        return [family.index for family in self._statistics.families.values()]
 
     def _renew_lane(self, effort: float) -> None:
         """A lane takes time to make, so wait until the events that went without one have cost as much."""

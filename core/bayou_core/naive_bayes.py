@@ -8,7 +8,7 @@
 """
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -50,7 +50,7 @@ class _RiverNB(BayesianNB):
         return dict(zip(self.classes, (likelihoods + self._log_prior()).tolist(), strict=True))
 
     def joint_log_likelihood_many(self, X: Any) -> Any:
-        likelihoods = posterior.log_likelihoods(self._statistics, self._encode(X))
+        likelihoods = posterior.log_likelihoods(self._statistics, self._encode_to_score(X))
         return frames.table_like(X, self.classes, likelihoods.T + self._log_prior())
 
     def _log_prior(self) -> Floats | float:
@@ -118,6 +118,10 @@ class _Terms(_Discrete):
         if not hasattr(x, "items"):
             raise BadEvent(f"an event must be a dict of features, not {brief(x)}")
         return {self._kind: {TERMS: self._term_counts(x)}}
+
+    def _names(self) -> list[Container[Hashable]]:
+        family: Any = self._statistics.family(self._kind)
+        return [known.tokens for known in family.fields.values()]
 
     def _term_counts(self, x: Features) -> Any:
         return Multinomial.clean(self.spec, TERMS, x)

@@ -4,7 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from bayou import BadEvent, BayesianNB
+from bayou import AdaptiveNB, BadEvent, BayesianNB, naive_bayes
 from tests.model.helpers import MIXED_KINDS, assert_same_predictions, learned, mixed
 
 EVENTS = mixed()
@@ -106,3 +106,22 @@ def test_an_empty_batch_is_no_change():
 def test_a_malformed_batch_is_named(X, y, cause):
     with pytest.raises(BadEvent, match=cause):
         BayesianNB().learn_many(X, y)
+
+
+@pytest.mark.parametrize(
+    "new", [BayesianNB, AdaptiveNB, naive_bayes.MultinomialNB, naive_bayes.CategoricalNB]
+)
+def test_an_array_is_not_scored_by_a_model_of_named_features(new):
+    X, model = pd.DataFrame({"u": [1, 2, 8, 9], "v": [4, 3, 2, 1]}), new()
+    model.learn_many(X, list("aabb"))
+    for predict in (model.predict_many, model.predict_proba_many):
+        with pytest.raises(BadEvent, match="have names"):
+            predict(X.to_numpy())
+
+
+@pytest.mark.parametrize("name", naive_bayes.__all__)
+def test_joint_log_likelihoods_of_a_batch_are_those_of_its_rows(name):
+    X, model = pd.DataFrame({"u": [0, 2, 8, 9], "v": [4, 3, 0, 1]}), getattr(naive_bayes, name)()
+    model.learn_many(X, list("aabb"))
+    expected = pd.DataFrame(map(model.joint_log_likelihood, X.to_dict("records")))
+    pd.testing.assert_frame_equal(model.joint_log_likelihood_many(X), expected, rtol=1e-12)
