@@ -160,7 +160,7 @@ class _Shift:
     def __init__(self, log: Log, relay: Relay, outputs: int) -> None:
         self._log, self._relay, self._outputs = log, relay, outputs
         self._member = log.join(relay.group, relay.topic)
-        self._writer = log.writer()
+        self._writer = log.writer(in_order=True)
         self._positions: dict[Partition, int] | None = None
         """In each assigned partition, the offset before which every prediction is durable."""
         self._committed: dict[Partition, int] = {}

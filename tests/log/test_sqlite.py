@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import pytest
 from bayou.log import open_log
 from bayou.log.protocol import DeliveryFailed, GroupBusy, LogError, OffsetOutOfRange, Partition
 from bayou.log.sqlite import cursor as cursor_module
-from bayou.log.sqlite.sink import TOMBSTONE_OFFSETS
+from bayou.log.sqlite.sink import TOMBSTONE_OFFSETS, SqliteSink
 from tests.log.helpers import in_child, numbers, read_all, rows, until, values, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -252,3 +253,27 @@ def test_junk_in_place_of_the_log_is_named(opened, bayou_home):
     for home in (bayou_home, bayou_home / "log.sqlite"):
         with pytest.raises(LogError, match=r"cannot use the embedded log at.*BAYOU_HOME"):
             opened(home=home).ensure_topic("events")
+
+
+@pytest.mark.parametrize(("in_order", "kept"), [(False, [b"queued", b"later"]), (True, [b"later"])])
+def test_in_order_nothing_overtakes_a_lost_record(log, monkeypatch, in_order, kept):
+    began, queued, store = threading.Event(), threading.Event(), SqliteSink.write
+
+    def fail_first(sink, records, deadline):
+        if not began.is_set():
+            began.set()
+            queued.wait()
+            raise OSError("the disk is full")
+        store(sink, records, deadline)
+
+    monkeypatch.setattr(SqliteSink, "write", fail_first)
+    writer = log.writer(in_order=in_order)
+    writer.send("events", b"lost")
+    began.wait()
+    writer.send("events", b"queued")
+    queued.set()
+    with pytest.raises(DeliveryFailed, match="2 records" if in_order else "1 record"):
+        writer.flush()
+    writer.send("events", b"later")
+    writer.flush()
+    assert values(read_all(log, "events")) == kept

@@ -98,7 +98,7 @@ class _Shipment:
                 yield rows
 
     def deliver(self, blocks: Iterable[Rows], log: "Log", partitions: int) -> None:
-        with closing(log.writer()) as writer:
+        with closing(log.writer(in_order=True)) as writer:
             for rows in blocks:
                 if not self.sent:
                     log.ensure_topic(self._topic, partitions)

@@ -163,7 +163,8 @@ class Log(Protocol):
     def bounds(self, topic: str) -> list[Bounds]:
         """The offsets held, by partition number. Raises `MissingTopic`."""
 
-    def writer(self) -> Writer: ...
+    def writer(self, *, in_order: bool = False) -> Writer:
+        """With `in_order`, a failure takes all that is queued behind it, so none overtakes what is lost."""
 
     def cursor(self) -> Cursor: ...
 

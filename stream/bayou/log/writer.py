@@ -64,9 +64,9 @@ class _Caller(threading.local):
 
 
 class BufferedWriter(Resource):
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: Sink, in_order: bool = False) -> None:
         super().__init__()
-        self._sink = sink
+        self._sink, self._in_order = sink, in_order
         self._partitions: dict[str, int] = {}
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
@@ -188,14 +188,22 @@ class BufferedWriter(Resource):
                 except Exception as error:
                     failure = str(error) or repr(error)
             with self._lock:
-                if failure:
-                    self._failures += len(round_.records)
-                    self._failure = failure
-                round_.done = True
-                self._rounds.popleft()
-                self._buffered -= round_.size
+                self._settle(failure)
+                while failure and self._in_order and self._rounds:
+                    self._settle(failure)
                 self._changed.notify_all()
-            round_.records.clear()
+
+    def _settle(self, failure: str | None) -> None:
+        """End the oldest round."""
+        round_ = self._rounds.popleft()
+        if failure:
+            self._failures += len(round_.records)
+            self._failure = failure
+        if round_ is self._filling:
+            self._filling = None
+        round_.done = True
+        self._buffered -= round_.size
+        round_.records.clear()
 
     def _next_round(self, not_before: float) -> _Round | None:
         with self._lock:

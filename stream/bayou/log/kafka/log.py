@@ -88,9 +88,9 @@ class KafkaLog(Resource):
 
         return self._ask(f"list the offsets of topic {topic!r}", offsets)
 
-    def writer(self) -> Writer:
+    def writer(self, *, in_order: bool = False) -> Writer:
         self._check_open()
-        return self._adopt(BufferedWriter(KafkaSink(self._config, self._require)))
+        return self._adopt(BufferedWriter(KafkaSink(self._config, self._require), in_order))
 
     def cursor(self) -> Cursor:
         from bayou.log.kafka.cursor import KafkaCursor  # Only readers pay for loading numba.

@@ -53,8 +53,8 @@ class SqliteLog(Resource):
                 return bounds
         raise MissingTopic(topic, self)
 
-    def writer(self) -> Writer:
-        return self._adopt(BufferedWriter(SqliteSink(self._connection())))
+    def writer(self, *, in_order: bool = False) -> Writer:
+        return self._adopt(BufferedWriter(SqliteSink(self._connection()), in_order))
 
     def cursor(self) -> Cursor:
         return self._adopt(SqliteCursor(self._connection()))
