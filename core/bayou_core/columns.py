@@ -86,6 +86,14 @@ class Coded:
         missing = int(len(kept) > 0 and kept[0] < 0)
         return type(self)([self.values[code] for code in kept[missing:].tolist()], codes - missing)  # type: ignore[arg-type]
 
+    def without(self, rows: list[int] | NDArray[np.bool_]) -> Self:
+        """The column with these rows missing."""
+        if not len(rows):
+            return self
+        codes = self.codes.copy()
+        codes[rows] = -1
+        return type(self)(self.values, codes)
+
     def rows_of(self, errors: Mapping[int, BadEvent]) -> Faults:
         """Errors by code, as errors by row."""
         if not errors:

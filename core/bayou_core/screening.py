@@ -28,9 +28,7 @@ class Lesson(NamedTuple):
         return [(int(rows[0]), self.take(rows)) for rows in np.array_split(np.arange(self.batch.size), 2)]
 
     def without(self, rows: Any) -> "Lesson":
-        codes = self.labels.codes.copy()
-        codes[rows] = -1
-        return self._replace(labels=Coded(self.labels.values, codes))
+        return self._replace(labels=self.labels.without(rows))
 
 
 def screen(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bayou_core.columns import Coded
 from bayou_core.jit import kernel
+from bayou_core.spec import hashable
 
 BINS = 10
 SMALLEST_PROBABILITY = 1e-15
@@ -122,7 +123,7 @@ class Quality:
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Self:
         quality = cls()
-        quality._include(tuple(label) if isinstance(label, list) else label for label in plain["labels"])
+        quality._include(map(hashable, plain["labels"]))
         quality._time = float(plain["time"])
         quality._bins = np.array(plain["bins"], float).reshape(quality._bins.shape)
         quality._classes = np.array(plain["classes"], float).reshape(quality._classes.shape)

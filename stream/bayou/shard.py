@@ -9,7 +9,6 @@ import numpy as np
 from bayou.events import Events, Reader
 from bayou.log.protocol import Partition, Records
 from bayou.snapshot import Gap, Position, Snapshot
-from bayou_core.columns import Coded
 from bayou_core.errors import BadEvent, LimitExceeded
 from bayou_core.model import BayesianNB
 
@@ -93,10 +92,10 @@ class Shard:
     ) -> dict[int, BadEvent]:
         """Learn, and test on `served`, which has not. Returns `faults` and the rows that were refused."""
         faults = self._id_labels(events) | faults
-        labels = _without(events.labels, faults)
+        labels = events.labels.without(list(faults))
         if used := labels.used():
             faults = self._model.learn_batch(events.batch, labels, events.weights, events.times) | faults
-            labels = _without(labels, faults)
+            labels = labels.without(list(faults))
             if served is not None and not {labels.values[code] for code in used}.isdisjoint(served.classes):
                 self._quality.update(self._reader.score(served, events), served.classes, labels, now)
         learned = int(np.count_nonzero(labels.codes >= 0))
@@ -136,11 +135,3 @@ class Shard:
     def _move(self, partition: Partition, offset: int) -> None:
         self.rank += abs(offset - self.offsets[partition])
         self.offsets[partition] = offset
-
-
-def _without(labels: Coded, faults: dict[int, BadEvent]) -> Coded:
-    if not faults:
-        return labels
-    codes = labels.codes.copy()
-    codes[list(faults)] = -1
-    return Coded(labels.values, codes)

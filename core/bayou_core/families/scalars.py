@@ -14,6 +14,7 @@ from bayou_core import limits
 from bayou_core.columns import Coded, Codes, Faults, Floats, Rows, frozen
 from bayou_core.errors import BadEvent, brief
 from bayou_core.families.base import Family, Part, Table, Values, never_learned, subtract
+from bayou_core.families.number_cells import any_huge
 from bayou_core.jit import kernel
 from bayou_core.spec import Spec, hashable
 from bayou_core.values import number, plain
@@ -62,7 +63,7 @@ class Scalars(Family[Matrix]):
         matrices = [cls._matrix(spec, group, values, faults) for group, values in parts]
         values = matrices[0] if len(parts) == 1 else np.concatenate([m.T for m in matrices], dtype=float).T
         values = np.asarray(values, np.float64, order="F" if values.strides[0] < values.strides[1] else "C")
-        bad = np.abs(values) > limits.MAGNITUDE if _any_huge(frozen(values.ravel("K"))) else None
+        bad = np.abs(values) > limits.MAGNITUDE if any_huge(frozen(values.ravel("K"))) else None
         for column, name in enumerate(names if spec.declared else ()):
             if domain := cls.domain(spec, name):
                 bad = np.zeros(values.shape, bool) if bad is None else bad
@@ -155,14 +156,6 @@ class Scalars(Family[Matrix]):
     def growth(self, table: Table) -> tuple[int, int]:
         new = sum(name not in self.index for name in table.keys)
         return new, new
-
-
-@kernel
-def _any_huge(values: Floats) -> bool:
-    found = False
-    for at in range(len(values)):
-        found |= abs(values[at]) > limits.MAGNITUDE
-    return found
 
 
 @kernel

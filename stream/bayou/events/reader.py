@@ -186,10 +186,7 @@ class Reader:
         elif self.settings.id:
             ids = [None] * flat.size
         seconds = self._times(roles.get("time", []), timestamps, labels, faults)
-        if faults:
-            codes = labels.codes.copy()
-            codes[list(faults)] = -1
-            labels = dataclasses.replace(labels, codes=codes)
+        labels = labels.without(list(faults))
         return Events(start, batch, labels, weights, seconds, ids, faults, skipped, flat)
 
     def _weights(self, columns: list[tuple[Field, Column]], size: int, faults: Faults) -> Floats | None:
