@@ -1,6 +1,6 @@
 """Records, dicts and tables to columns, by one set of rules.
 
-`records` decodes bytes, `flatten` turns nested events into named columns, `fields` says what each name
+`decoder` and `records` decode bytes, `flatten` turns nested events into named columns, `fields` says what each name
 is for, `values` and `times` what each value means, and `reader` puts them together.
 """
 

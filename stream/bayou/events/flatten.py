@@ -1,6 +1,5 @@
 """Nested events to values under dotted names: a batch into columns, or one event into pairs."""
 
-import secrets
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayou.events import kernels, limits
+from bayou.events.msgpack import skip
 from bayou.events.records import Packed, unpack
 from bayou.spans import Spans
-from bayou_core.columns import Coded
+from bayou_core.columns import Coded, frozen
 from bayou_core.errors import BadEvent
 
-_CELLS = 1 << 18
+_CELLS = 1 << 20
+"""Of a table. Only the columns in use are touched."""
 _USUAL_FIELDS = 4096
-_SEED = secrets.randbits(60)  # it places entries in hash tables, and no result depends on it
+
 
 # glibc keeps freed memory up to twice the largest block that it has seen freed. Without this one, it would
 # hand each batch's arrays back to the system, and page faults would add a fifth to the cost of decoding.
@@ -43,43 +44,62 @@ def dotted(parent: str | None, key: object) -> str:
 
 def flatten(packed: Packed) -> Iterator[Flat]:
     """All the events in order, split wherever one table would be too large or too sparse."""
-    joined = b"".join([*packed.pieces, bytes(8)])
-    data = np.frombuffer(joined, np.uint8)
-    starts = np.fromiter((0, *packed.sizes), np.int64).cumsum()
-    faults = sorted(packed.faults.items(), reverse=True)
-    row = 0
-    while row < len(packed.sizes):
-        for room in (min(_USUAL_FIELDS, len(data)), limits.FIELDS):
-            too_deep, ends, nodes, cells, values = kernels.walk(
-                data, starts[row:], room, _CELLS, limits.DEPTH, _SEED
-            )
-            if len(ends):
-                break
-        if len(ends):
-            flat = _named(nodes, *kernels.spread(data, ends, nodes, cells, values, _SEED))
-            flat.faults.update(dict.fromkeys(too_deep.tolist(), BadEvent(limits.TOO_DEEP)))
-        else:
-            flat = Flat(1, (), np.empty((0, 1)), [], {0: BadEvent(limits.TOO_WIDE)})
+    data, faults = packed.sealed(), sorted(packed.faults.items(), reverse=True)
+    row = position = 0
+    rows = packed.size
+    while row < packed.size:
+        flat = _table(data, position, min(rows, packed.size - row))
         while faults and faults[-1][0] < row + flat.size:
             at, fault = faults.pop()
             flat.faults[at - row] = fault
-        edges = starts[row : row + flat.size + 1]
-        yield flat._replace(maps=Spans(joined, edges[:-1], edges[1:] - edges[:-1]))
-        row += flat.size
+        yield flat
+        row, rows = row + flat.size, 2 * flat.size
+        position = int(flat.maps.starts[-1] + flat.maps.lengths[-1])
 
 
-def _named(nodes: kernels.Integers, numbers: Any, codes: Any, packed: kernels.Bytes) -> Flat:
-    keys, *distinct = unpack(packed.data)
+def _table(packed: bytes, position: int, rows: int) -> Flat:
+    """Up to this many events from here on, and at least one."""
+    data, fields = frozen(np.frombuffer(packed, np.uint8)), min(_USUAL_FIELDS, len(packed))
+    while True:
+        edges, too_deep = np.full(rows + 1, position), np.zeros(rows, np.bool_)
+        nodes, slots = np.empty((fields + 1, 6), np.int32), np.zeros(2 << fields.bit_length(), np.int32)
+        shape = min(fields, _CELLS // rows), rows
+        numbers, others = np.empty(shape), np.empty(shape, np.int32)
+        stack = np.empty((limits.DEPTH, 3), np.int64)
+        size, known, numeric, coded = kernels.walk(
+            data, edges, too_deep, nodes, slots, stack, numbers, others, kernels.SEED
+        )
+        if size:
+            break
+        if fields == limits.FIELDS:
+            maps = Spans(packed, edges[:1], np.array([skip(data.ctypes.data, position) - position]))
+            return Flat(1, (), np.empty((0, 1)), [], {0: BadEvent(limits.TOO_WIDE)}, maps)
+        # Fewer rows leave room for more columns.
+        fields = fields if shape[0] < fields else limits.FIELDS
+        rows = max(1, min(rows, _CELLS // min(fields, 8 * shape[0])))
+    nodes, others = nodes[:known], others[:coded]
+    keys, *distinct = unpack(
+        kernels.code(data, edges[size] - position, nodes, others, size, kernels.SEED).data
+    )
+    names, coded_names = _names(nodes, keys, numeric, coded)
+    return Flat(
+        size,
+        tuple(names),
+        numbers[:numeric, :size],
+        list(zip(coded_names, map(Coded, distinct, others[:, :size]), strict=True)),
+        dict.fromkeys(too_deep.nonzero()[0].tolist(), BadEvent(limits.TOO_DEEP)),
+        Spans(packed, edges[:size], edges[1 : size + 1] - edges[:size]),
+    )
+
+
+def _names(nodes: kernels.Integers, keys: list[Any], numeric: int, coded: int) -> tuple[list[str], list[str]]:
+    """The dotted name of each column of the two tables."""
     names: list[Any] = [None]
-    numeric, coded = [], []
-    for key, (parent, _, _, _, has_numbers, has_others) in zip(keys[1:], nodes[1:].tolist(), strict=True):
-        names.append(name := dotted(names[parent], key))
-        if has_numbers:
-            numeric.append(name)
-        if has_others:
-            coded.append(name)
-    others = list(zip(coded, map(Coded, distinct, codes), strict=True))
-    return Flat(numbers.shape[1], tuple(numeric), numbers, others, {})
+    numbers, others = [""] * (numeric + 1), [""] * (coded + 1)  # A column of -1 lands in the spare place.
+    for key, (parent, _, _, _, number, other) in zip(keys, nodes[1:].tolist(), strict=True):
+        numbers[number] = others[other] = name = dotted(names[parent], key)
+        names.append(name)
+    return numbers[:-1], others[:-1]
 
 
 def flatten_one(event: dict[str, Any]) -> list[tuple[str, Any]]:

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from bayou.events import times
 from bayou.events.choices import Choices
 from bayou.events.columns import Column, Columns, add_faults, distinct, read_ids, read_numeric_role, read_role
+from bayou.events.decoder import JsonDecoder
 from bayou.events.fields import NUMBERS, Field, Fields
 from bayou.events.flatten import Flat, flatten
-from bayou.events.records import JsonDecoder, Packed, pack_dicts
+from bayou.events.records import Packed, pack_dicts
 from bayou.events.single import Single
 from bayou.events.values import Ordinary, read_label, read_weight
 from bayou.settings import Settings

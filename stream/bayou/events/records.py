@@ -5,105 +5,56 @@ only to yield dicts here.
 """
 
 import codecs
-import contextlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 import msgspec
 
 from bayou.events import limits
-from bayou.spans import Spans
 from bayou_core.errors import BadEvent
 
+FAILURES = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError)
 _EMPTY = b"\x80"
-_FAILURES = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError)
-_PIECE = 256
-"""Records decoded at a time: few enough for their objects to stay in the cache."""
-_MISSES_TO_RESHAPE = 128
-# msgspec searches a struct's fields in turn, which is quadratic when keys change order.
-_WIDEST_STRUCT = 128
-_DEEPEST_STRUCT = 4
-_LARGEST_SHAPE = 1024
 
 unpack = msgspec.msgpack.Decoder(ext_hook=lambda _, data: int.from_bytes(data, signed=True)).decode
-
-Shape = dict[str, "Shape | None"]
-"""The keys seen in an object, each with its own shape, or None where any value may come."""
+_encode_into = msgspec.msgpack.Encoder().encode_into
 
 
 class Packed:
-    """One map per event, end to end. It is empty for a tombstone, and for an event that has a fault."""
+    """`size` maps, end to end. An event's map is empty for a tombstone, and if it has a fault."""
 
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-        self.sizes: list[int] = []
+    def __init__(self, maps: bytes = b"", size: int = 0) -> None:
+        self._maps = bytearray(maps)
+        self.size = size
         self.faults: dict[int, BadEvent] = {}
 
-    def add(
-        self,
-        items: Sequence[Any],
-        quickly: Callable[[Iterator[Any]], Iterable[bytes]],
-        read: Callable[[Any], dict[str, Any]],
-    ) -> None:
-        """Pack items `quickly`, and by `read` only those that this fails on."""
-        maps: list[bytes] = []
-        remaining = iter(items)
-        while len(maps) < len(items):
-            # A failure keeps what was appended before it, and `remaining` resumes after it.
-            with contextlib.suppress(*_FAILURES):
-                maps.extend(quickly(remaining))
-                break
-            try:
-                maps.append(_pack_one(read(items[len(maps)])))
-            except BadEvent as fault:
-                # A new error, since the traceback would keep the whole batch alive.
-                self.faults[len(self.sizes) + len(maps)] = BadEvent(fault.cause)
-                maps.append(_EMPTY)
-        self.pieces.append(b"".join(maps))
-        self.sizes.extend(map(len, maps))
+    def extend(self, events: list[Any]) -> None:
+        """Add a few dicts or structs: all of them, or none if this raises."""
+        maps = self._maps
+        end = len(maps)
+        try:
+            _encode_into(events, maps, -1)
+        except BaseException:
+            del maps[end:]
+            raise
+        del maps[end : end + (1 if len(events) < 16 else 3)]  # the list's own header
+        self.size += len(events)
 
+    def add(self, read: Callable[[Any], Any], item: object) -> None:
+        """Add the event that `read` makes of the item, or its fault."""
+        try:
+            self._maps += _pack_one(read(item))
+        except BadEvent as fault:
+            # A new error, since the traceback would keep the whole batch alive.
+            self.faults[self.size] = BadEvent(fault.cause)
+            self._maps += _EMPTY
+        self.size += 1
 
-class JsonDecoder:
-    """Decodes each record by itself, so no record can reach into its neighbour.
-
-    A struct made for the keys seen so far halves the cost of a dict. It refuses whatever it would not
-    reproduce exactly, so what was seen before changes the speed and never the result.
-    """
-
-    def __init__(self) -> None:
-        self._shape: Shape | None = {}
-        self._decode = _decoder(self._shape)
-        self._misses = 0
-
-    def pack(self, values: Spans) -> Packed:
-        packed, data, starts = Packed(), values.data, values.starts.tolist()
-        ends = (values.starts + values.lengths).tolist()
-        odd = ((values.lengths < 0) | (values.lengths > limits.RECORD_BYTES)).nonzero()[0].tolist()
-        for row in odd:
-            if values.lengths[row] > 0:
-                packed.faults[row] = BadEvent(limits.TOO_LARGE)
-            ends[row] = -1
-        encode = msgspec.msgpack.Encoder().encode
-        for at in range(0, len(starts), _PIECE):
-            spans = zip(starts[at : at + _PIECE], ends[at : at + _PIECE], strict=True)
-            records = [data[start:end] if end >= 0 else b"{}" for start, end in spans]
-            packed.add(records, lambda rest: map(encode, map(self._decode, rest)), self._parse)
-        return packed
-
-    def _parse(self, record: bytes) -> dict[str, Any]:
-        event = parse(record)
-        if self._shape is not None:
-            self._reshape(self._shape, event)
-        return event
-
-    def _reshape(self, shape: Shape, event: dict[str, Any]) -> None:
-        self._misses += 1
-        self._shape = _widened(shape, event, 1)
-        if self._shape is None or _size(self._shape) > _LARGEST_SHAPE:
-            self._shape = None
-        if self._shape is None or self._misses >= _MISSES_TO_RESHAPE:
-            self._decode, self._misses = _decoder(self._shape), 0
+    def sealed(self) -> bytes:
+        """The maps, and the spare bytes that kernels need after them. Nothing may be added now."""
+        self._maps += bytes(8)
+        return cast(bytes, self._maps)
 
 
 def parse(record: bytes) -> dict[str, Any]:
@@ -120,7 +71,7 @@ def parse(record: bytes) -> dict[str, Any]:
             )  # Python's own encoder writes these two, though JSON has neither
     except RecursionError:
         raise BadEvent(limits.TOO_DEEP) from None
-    except _FAILURES as error:
+    except FAILURES as error:
         raise BadEvent(_diagnosis(record, error)) from None
     if not isinstance(event, dict):
         found = {list: "an array", str: "a string", bool: "a flag", type(None): "null"}
@@ -129,8 +80,9 @@ def parse(record: bytes) -> dict[str, Any]:
 
 
 def pack_dicts(events: Sequence[object]) -> Packed:
-    packed, encode = Packed(), msgspec.msgpack.Encoder().encode
-    packed.add(events, lambda rest: map(encode, map(plain_event, rest)), plain_event)
+    packed = Packed()
+    for event in events:
+        packed.add(plain_event, event)
     return packed
 
 
@@ -142,7 +94,7 @@ def plain_event(event: object) -> dict[str, Any]:
         plain: dict[str, Any] = msgspec.to_builtins(event, str_keys=True, enc_hook=builtin)
     except RecursionError:
         raise BadEvent(limits.TOO_DEEP) from None
-    except _FAILURES as error:
+    except FAILURES as error:
         raise BadEvent(f"cannot be read as JSON: {error}") from None
     return plain
 
@@ -165,7 +117,7 @@ def builtin(value: Any) -> Any:
     raise TypeError(f"it holds a value of type {type(value).__name__}")
 
 
-def _pack_one(event: dict[str, Any]) -> bytes:
+def _pack_one(event: object) -> bytes:
     try:
         try:
             return msgspec.msgpack.encode(event)
@@ -173,12 +125,14 @@ def _pack_one(event: dict[str, Any]) -> bytes:
             return msgspec.msgpack.encode(_with_long_integers(event))
     except RecursionError:
         raise BadEvent(limits.TOO_DEEP) from None
-    except _FAILURES:
+    except FAILURES:
         raise BadEvent("holds text that is not valid Unicode") from None
 
 
 def _with_long_integers(value: object) -> object:
     """MessagePack's own integers end at 64 bits, and ids can be longer."""
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.to_builtins(value)
     if isinstance(value, dict):
         return {key: _with_long_integers(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
@@ -203,38 +157,3 @@ def _diagnosis(record: bytes, error: Exception) -> str:
     except UnicodeDecodeError:
         return "is not valid UTF-8, so it is not JSON"
     return f"is not valid JSON: {str(error).removeprefix('JSON is malformed: ')[:200]}"
-
-
-def _widened(shape: Shape, event: dict[str, Any], depth: int) -> Shape | None:
-    """The shape with this event's keys too, or None where no struct can or should hold them."""
-    if depth > _DEEPEST_STRUCT or len(event) > _WIDEST_STRUCT:
-        return None
-    for key, value in event.items():
-        if key not in shape:
-            if not key.isprintable() or '"' in key or "\\" in key or len(key) > limits.NAME_CHARACTERS:
-                return None
-            shape[key] = {} if isinstance(value, dict) else None
-        inner = shape[key]
-        if inner is not None and value is not None:
-            shape[key] = _widened(inner, value, depth + 1) if isinstance(value, dict) else None
-    return shape if len(shape) <= _WIDEST_STRUCT else None
-
-
-def _size(shape: Shape) -> int:
-    return len(shape) + sum(map(_size, filter(None, shape.values())))
-
-
-def _struct(shape: Shape) -> Any:
-    fields = [
-        (
-            f"f{i}",
-            Any if inner is None else _struct(inner) | None,
-            msgspec.field(default=msgspec.UNSET, name=key),
-        )
-        for i, (key, inner) in enumerate(shape.items())
-    ]
-    return msgspec.defstruct("Event", fields, forbid_unknown_fields=True, gc=False)
-
-
-def _decoder(shape: Shape | None) -> Callable[[bytes], Any]:
-    return msgspec.json.Decoder(dict if shape is None else _struct(shape)).decode

@@ -76,9 +76,7 @@ class Table:
         return Moves(nodes, before, after, rows[causes - start], *counts)
 
     def payloads(self, nodes: Nodes) -> Packed:
-        packed, sizes = Packed(), nodes["length"].astype(np.int64)
-        packed.pieces, packed.sizes = [self._payloads.read(nodes["address"], sizes)], sizes.tolist()
-        return packed
+        return Packed(self._payloads.read(nodes["address"], nodes["length"].astype(np.int64)), len(nodes))
 
     def labels(self, states: Integers) -> Coded:
         return Coded(self._classes, states.astype(np.int32)).take(states >= 0)

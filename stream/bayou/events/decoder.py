@@ -1,0 +1,146 @@
+"""JSON records to MessagePack maps, with msgspec doing all the parsing."""
+
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bayou.events import limits
+from bayou.events.kernels import Bytes, Positions, append
+from bayou.events.records import FAILURES, Packed, parse
+from bayou.spans import Spans
+from bayou_core.errors import BadEvent
+from bayou_core.jit import formula, kernel
+
+_RUN = 16
+"""Records decoded in one call. A bad record has only its own run decoded again, one by one."""
+_MISSES_TO_RESHAPE = 128
+# msgspec searches a struct's fields in turn, which is quadratic when keys change order.
+_WIDEST_STRUCT = 128
+_DEEPEST_STRUCT = 4
+_LARGEST_SHAPE = 1024
+_OPEN, _CLOSE, _NEWLINE, _SPACE, _NOT_JSON = b"{}\n ?"
+
+Shape = dict[str, "Shape | None"]
+"""The keys seen in an object, each with its own shape, or None where any value may come."""
+
+
+class JsonDecoder:
+    """Gives each record the result that it would have alone, while decoding many in a call.
+
+    Records are joined as lines only if each begins with `{` and ends with `}`. No string holds a raw
+    newline, and nowhere within a value does `{` follow `}`, so a value cannot span two records. As many
+    values as records then means one in each.
+
+    A struct made for the keys seen so far halves the cost of a dict. It refuses whatever it would not
+    reproduce exactly, so what was seen before changes the speed and never the result.
+    """
+
+    def __init__(self) -> None:
+        self._shape: Shape | None = {}
+        self._decoder = _decoder(self._shape)
+        self._misses = 0
+
+    def pack(self, values: Spans) -> Packed:
+        packed, count = Packed(), len(values)
+        data = np.frombuffer(values.data, np.uint8)
+        joined, edges = _lines(data, values.starts, values.lengths, limits.RECORD_BYTES)
+        lines = joined.data
+        for start, stop in pairwise(edges.tolist()):
+            size = min(_RUN, count - packed.size)
+            try:
+                if len(events := self._decoder.decode_lines(lines[start:stop])) == size:
+                    packed.extend(events)
+                    continue
+            except FAILURES:
+                pass
+            for record in values.take(slice(packed.size, packed.size + size)):
+                packed.add(self._read, record)
+        return packed
+
+    def _read(self, record: bytes | None) -> Any:
+        if record is None:
+            return {}
+        if len(record) > limits.RECORD_BYTES:
+            raise BadEvent(limits.TOO_LARGE)
+        try:
+            return self._decoder.decode(record)
+        except FAILURES:
+            event = parse(record)
+        if self._shape is not None:
+            self._reshape(self._shape, event)
+        return event
+
+    def _reshape(self, shape: Shape, event: dict[str, Any]) -> None:
+        self._misses += 1
+        self._shape = _widened(shape, event, 1)
+        if self._shape is None or _size(self._shape) > _LARGEST_SHAPE:
+            self._shape = None
+        if self._shape is None or self._misses >= _MISSES_TO_RESHAPE:
+            self._decoder, self._misses = _decoder(self._shape), 0
+
+
+@formula
+def _is_braced(data: Bytes, start: int, stop: int) -> bool:
+    while start < stop and data[start] <= _SPACE:
+        start += 1
+    while start < stop and data[stop - 1] <= _SPACE:
+        stop -= 1
+    return bool(start < stop and data[start] == _OPEN and data[stop - 1] == _CLOSE)
+
+
+@kernel
+def _lines(data: Bytes, starts: Positions, lengths: Positions, longest: int) -> tuple[Bytes, Positions]:
+    """The records as lines, and the edges of their runs. A run that must not be joined is made to fail."""
+    out = np.empty(np.minimum(lengths, longest).sum() + 4 * len(lengths), np.uint8)
+    edges = np.zeros(-(-len(starts) // _RUN) + 1, np.int64)
+    at = 0
+    for row in range(len(starts)):
+        start, size = starts[row], lengths[row]
+        if size < 0:
+            out[at], out[at + 1] = _OPEN, _CLOSE
+            at += 2
+        elif size <= longest and _is_braced(data, start, start + size):
+            at = append(out, at, data, start, size)
+        else:
+            out[at] = out[edges[row // _RUN]] = _NOT_JSON
+            at += 1
+        out[at] = _NEWLINE
+        edges[row // _RUN + 1] = at = at + 1
+    return out, edges
+
+
+def _widened(shape: Shape, event: dict[str, Any], depth: int) -> Shape | None:
+    """The shape with this event's keys too, or None where no struct can or should hold them."""
+    if depth > _DEEPEST_STRUCT or len(event) > _WIDEST_STRUCT:
+        return None
+    for key, value in event.items():
+        if key not in shape:
+            if not key.isprintable() or '"' in key or "\\" in key or len(key) > limits.NAME_CHARACTERS:
+                return None
+            shape[key] = {} if isinstance(value, dict) else None
+        inner = shape[key]
+        if inner is not None and value is not None:
+            shape[key] = _widened(inner, value, depth + 1) if isinstance(value, dict) else None
+    return shape if len(shape) <= _WIDEST_STRUCT else None
+
+
+def _size(shape: Shape) -> int:
+    return len(shape) + sum(map(_size, filter(None, shape.values())))
+
+
+def _struct(shape: Shape) -> Any:
+    fields = [
+        (
+            f"f{i}",
+            Any if inner is None else _struct(inner) | None,
+            msgspec.field(default=msgspec.UNSET, name=key),
+        )
+        for i, (key, inner) in enumerate(shape.items())
+    ]
+    return msgspec.defstruct("Event", fields, forbid_unknown_fields=True, gc=False)
+
+
+def _decoder(shape: Shape | None) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(dict if shape is None else _struct(shape))
