@@ -13,7 +13,7 @@ from bayou.log.headers import LazyHeaders
 from bayou.log.kafka.codecs import MAX_BATCH_BYTES, decompress
 from bayou.log.protocol import Headers, LogError, Partition, Records
 from bayou.spans import Spans
-from bayou_core.jit import kernel
+from bayou_core.jit import formula, kernel, light
 
 Bytes = NDArray[np.uint8]
 Table = NDArray[np.int64]
@@ -179,12 +179,12 @@ def _index(data: Bytes) -> Table:
     return table
 
 
-@kernel
+@formula
 def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """A zigzag varint and the position after it. Here and below, a position past `end` means malformed."""
     value = shift = 0
     while at < end and shift < 64:
-        byte = int(data[at])
+        byte = int(data[np.uintp(at)])
         at += 1
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
@@ -193,7 +193,7 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@kernel
+@formula
 def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     """The start and length of some bytes, with -1 for null, and the position after them."""
     length, at = _varint(data, at, end)
@@ -202,7 +202,7 @@ def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     return at, max(length, -1), at + max(length, 0)
 
 
-@kernel
+@light
 def _split(data: Bytes, table: Table, first: int, out: Table) -> int:
     """Fill a column of `out` per record, and return how many, or -1 if any is malformed."""
     size = 0

@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import selectors
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from bayou.log.kafka.security import PROTOCOLS, secure
+from bayou.log.kafka.wire import Selector
 from bayou.log.options import resolve
 from bayou.log.protocol import POLL_BYTES
 from bayou_core.errors import BadSetting, brief
@@ -22,13 +22,12 @@ DEFAULTS: dict[str, Any] = {
     "reconnect_backoff_max_ms": 1_000,
     "metadata_max_age_ms": 3_000,
     "metrics_enabled": False,
-    # A forked child shares its parent's epoll set, and cleaning up there would deafen the parent.
-    "selector": getattr(selectors, "PollSelector", selectors.SelectSelector),
+    "selector": Selector,
     "session_timeout_ms": 10_000,
     "heartbeat_interval_ms": 1_000,
     "fetch_max_wait_ms": 200,
     "fetch_max_bytes": POLL_BYTES,
-    "max_partition_fetch_bytes": 2 << 20,
+    "max_partition_fetch_bytes": POLL_BYTES,
     "batch_size": 256 << 10,
     "delivery_timeout_ms": 30_000,
 }

@@ -64,7 +64,8 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
 
 class Connections(KafkaConnectionManager):  # type: ignore[misc]
     def __init__(self, net: NetworkSelector, **configs: Any) -> None:
-        super().__init__(net, **configs)
+        # The admin client has no setting to turn off its metrics, which nothing reads.
+        super().__init__(net, **configs | {"metrics": None})
         # kafka-python 3.0.13 drops this setting on its way here, so a reader would create missing topics.
         self.cluster.config["allow_auto_create_topics"] = False
         self._trouble: LogError | None = None
