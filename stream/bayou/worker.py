@@ -31,9 +31,12 @@ BACKLOG = 50_000
 """A shard this far behind cannot be fresh anyway, so it publishes only once in a `SURVEY`."""
 YOUNG = range(32, 32_768)
 """A model this small is published whenever it doubles, so that a short backlog gets scored too."""
+UNSCORED = 200
+"""The first of those waits for one record in this many of the backlog."""
 CELLS = 2_000_000
 """Bounds rows × classes, and so the memory that scoring a batch takes."""
 _REST = 5.0
+_READ_BACK = 1.0
 
 
 class GapInLog(BayouError):
@@ -213,7 +216,8 @@ class Worker:
                 self._member.seek(partition, offset)
             else:
                 self._bridge(partition)
-        self._horizon = max(YOUNG.start, 2 * self._records())
+        unscored = min(sum(map(self._lag, self._held.values())) // UNSCORED, YOUNG.stop // 2)
+        self._horizon = max(YOUNG.start, 2 * self._records(), unscored)
         self.commit()  # a new shard is published empty, so that scorers can tell a whole model
         self._acknowledge()
         self._refresh()
@@ -280,7 +284,7 @@ class Worker:
             if self._horizon in YOUNG and self._records() >= self._horizon:
                 self._horizon = 2 * self._records()
                 self.commit()
-                self._follower.catch_up()
+                self._read_back()
                 self._refresh()
             if (start := rows.stop) == len(records):
                 return
@@ -288,12 +292,14 @@ class Worker:
     def _moved(self) -> list[_Held]:
         return [held for held in self._held.values() if held.published != held.shard.rank]
 
+    def _lag(self, held: _Held) -> int:
+        return sum(self._bounds[key].end - offset for key, offset in held.shard.offsets.items())
+
     def _due(self, now: float) -> list[_Held]:
         """The shards that the budget lets publish. A clock that was set back holds none up."""
 
         def wait(held: _Held) -> float:
-            lag = sum(self._bounds[key].end - offset for key, offset in held.shard.offsets.items())
-            urgent = lag <= BACKLOG and held.shard.revision != held.revision
+            urgent = self._lag(held) <= BACKLOG and held.shard.revision != held.revision
             return max(publisher.interval(held.size, len(self._held), len(moved)), 0 if urgent else SURVEY)
 
         moved = self._moved()
@@ -355,12 +361,18 @@ class Worker:
         # However many shards there are, merging them takes a tenth of the time.
         self._rested = began + min(10 * (self._clock() - began), _REST)
 
+    def _read_back(self) -> None:
+        """Follow as far as this learner's own snapshots, which spares asking where the topic ends."""
+        own = {number: held.shard.rank for number, held in self._held.items()}.items()
+        while not (own <= self._ranks().items() or self._outdated()) and self._follower.poll(_READ_BACK):
+            self._follower.settle()
+
     def _outdated(self) -> bool:
         """Whether the model was reset, or another learner has taken one of these shards further."""
         replica = self._follower.replica
         if replica.newer or replica.generation != self._generation:
             return True
-        ranks = {each.header.shard: each.header.rank for each in self._snapshots()}
+        ranks = self._ranks()
         return any(ranks.get(number, 0) > held.shard.rank for number, held in self._held.items())
 
     def _tidy(self) -> None:
@@ -374,6 +386,9 @@ class Worker:
 
     def _snapshots(self) -> Iterable[Snapshot]:
         return self._follower.replica.best(self._generation).values()
+
+    def _ranks(self) -> dict[int, int]:
+        return {each.header.shard: each.header.rank for each in self._snapshots()}
 
     def _records(self) -> int:
         return sum(held.shard.counts.total() for held in self._held.values())
