@@ -83,11 +83,12 @@ class Quality:
             return
         self._advance(now)
         columns = {label: column for column, label in enumerate(classes)}
-        # The entry after the last is where code -1, a missing label, lands.
-        truth = np.array([*(columns.get(label, -1) for label in labels.values), -1], np.int64)[labels.codes]
+        truth = labels.recode([columns.get(label, -1) for label in labels.values])
         slots = self._include(classes)
         self._fade(0.5 ** (np.count_nonzero(truth >= 0) / RECENT_EVENTS))
-        _tally(np.ascontiguousarray(probabilities), truth, slots, self._bins, self._classes, self._confusion)
+        _tally(
+            np.ascontiguousarray(probabilities.T), truth, slots, self._bins, self._classes, self._confusion
+        )
 
     @classmethod
     def merged(cls, parts: Iterable[Self]) -> Self:
@@ -194,7 +195,7 @@ def _ratio(part: float, whole: float) -> float | None:
 @kernel
 def _tally(
     probabilities: NDArray[np.float64],
-    truth: NDArray[np.int64],
+    truth: NDArray[np.int32],
     slots: NDArray[np.int64],
     bins: NDArray[np.float64],
     classes: NDArray[np.float64],
@@ -206,10 +207,10 @@ def _tally(
         if truth[row] < 0:
             continue
         best, confidence = 0, 0.0
-        for column in range(probabilities.shape[1]):
-            if probabilities[row, column] > confidence:
-                best, confidence = column, probabilities[row, column]
-        loss = -math.log(max(probabilities[row, truth[row]], SMALLEST_PROBABILITY))
+        for column in range(len(probabilities)):
+            if probabilities[column, row] > confidence:
+                best, confidence = column, probabilities[column, row]
+        loss = -math.log(max(probabilities[truth[row], row], SMALLEST_PROBABILITY))
         correct = 1.0 if best == truth[row] else 0.0
         true, guess = slots[truth[row]], slots[best]
         index = min(int(confidence * BINS), BINS - 1)

@@ -1,3 +1,4 @@
+import functools
 import json
 import random
 import tracemalloc
@@ -6,7 +7,7 @@ import pytest
 
 from bayou.events import Reader, limits
 from bayou.settings import Settings
-from tests.events.reading import outcomes, read, spans
+from tests.events.reading import features_of, outcomes, read, spans
 
 GOOD = {"x": 1.5, "tags": ["a"], "in": {"s": "é", "n": -300}, "label": "a"}
 
@@ -88,3 +89,52 @@ def test_mutated_records_read_alike_in_a_batch_and_alone():
     together = outcomes(Reader(Settings()).decode(spans(records)))
     assert together == [read(record) for record in records]
     assert 200 < sum(isinstance(row, dict) for row in together) < 1800
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [b'{"x": {"y": 1}', b'{"z": 1}}', b'{"x": 1} {"x": 2}'],
+        [b'{"x": [{"y": 1}', b', {"y": 2}]}', b'{"x": 1}{"x": 2}'],
+        [b'{"x": "}', b'{"}', b'{"x": 1}\n{"x": 2}'],
+        [b'{"x":', b'{"y": 1}}', b"{}{}"],
+        [b" ", b"{} {}"],
+    ],
+)
+def test_bad_records_cannot_add_up_to_good_ones(records):
+    """Joined as lines, each of these lists could hold as many objects as it has records."""
+    reader = Reader(Settings())
+    list(reader.decode(spans([{"x": 1}] * 200)))
+    rows = outcomes(reader.decode(spans([{"x": 1}, *records, {"x": 1}])))
+    assert rows == [read({"x": 1}), *map(read, records), read({"x": 1})]
+    assert all(isinstance(row, str) for row in rows[1:-1])
+
+
+def test_runs_of_fragments_read_as_each_record_does_alone():
+    rng = random.Random(1)
+    pieces = [b"{", b"}", b'{"x":1}', b'{"x":', b'{"x":[', b"]}", b",", b'"', b"\n", b" ", b'{"x":"}']
+    reader, alone = Reader(Settings()), functools.cache(read)
+    list(reader.decode(spans([{"x": 1}] * 200)))
+    for _ in range(1500):
+        records = [b"".join(rng.choices(pieces, k=rng.randint(1, 2))) for _ in range(rng.randint(2, 3))]
+        assert outcomes(reader.decode(spans(records))) == list(map(alone, records))
+
+
+def test_a_row_that_is_too_deep_leaves_nothing_behind():
+    deep = b'{"x": 2, "s": "b", "new": 3, "also": "c", "a":' + nested(limits.DEPTH) + b"}"
+    later = {"new": 4, "other": "d"}
+    (events,) = Reader(Settings()).decode(spans([{"x": 1, "s": "a"}, deep, later]))
+    assert features_of(events.batch) == [read({"x": 1, "s": "a"})["features"], {}, read(later)["features"]]
+
+
+@pytest.mark.parametrize("fields", [70, 5000])
+def test_a_wide_event_among_many_narrow_ones(fields):
+    wide = {f"f{i}": i if i % 2 else f"v{i}" for i in range(2 * fields)}
+    records = [wide, *[{"x": 1}] * 17_000, wide, {"x": 2}]
+    rows = outcomes(Reader(Settings()).decode(spans(records)))
+    assert rows == [read(wide), *[read({"x": 1})] * 17_000, read(wide), read({"x": 2})]
+
+
+def test_a_long_integer_is_read_alike_before_and_after_its_shape_is_known():
+    event = {"in": {"id": 10**30}, "x": 1}
+    assert outcomes(Reader(Settings()).decode(spans([event] * 300))) == [read(event)] * 300

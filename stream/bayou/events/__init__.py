@@ -1,7 +1,7 @@
 """Records, dicts and tables to columns, by one set of rules.
 
-`decoder` and `records` decode bytes, `flatten` turns nested events into named columns, `fields` says what each name
-is for, `values` and `times` what each value means, and `reader` puts them together.
+`decoder` and `records` decode bytes, `flatten` turns nested events into named columns, `fields` says what
+each name is for, `values` and `times` what each value means, and `reader` puts them together.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -13,7 +13,7 @@ from bayou.spans import Spans
 from bayou_core.errors import BadEvent
 from bayou_core.jit import formula, kernel
 
-_RUN = 16
+_RUN = 32
 """Records decoded in one call. A bad record has only its own run decoded again, one by one."""
 _MISSES_TO_RESHAPE = 128
 # msgspec searches a struct's fields in turn, which is quadratic when keys change order.

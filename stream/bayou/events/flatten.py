@@ -62,7 +62,7 @@ def _table(packed: bytes, position: int, rows: int) -> Flat:
     data, fields = frozen(np.frombuffer(packed, np.uint8)), min(_USUAL_FIELDS, len(packed))
     while True:
         edges, too_deep = np.full(rows + 1, position), np.zeros(rows, np.bool_)
-        nodes, slots = np.empty((fields + 1, 6), np.int32), np.zeros(2 << fields.bit_length(), np.int32)
+        nodes, slots = np.empty(fields + 1, kernels.NODE), np.zeros(2 << fields.bit_length(), np.int32)
         shape = min(fields, _CELLS // rows), rows
         numbers, others = np.empty(shape), np.empty(shape, np.int32)
         stack = np.empty((limits.DEPTH, 3), np.int64)
@@ -92,11 +92,11 @@ def _table(packed: bytes, position: int, rows: int) -> Flat:
     )
 
 
-def _names(nodes: kernels.Integers, keys: list[Any], numeric: int, coded: int) -> tuple[list[str], list[str]]:
+def _names(nodes: kernels.Nodes, keys: list[Any], numeric: int, coded: int) -> tuple[list[str], list[str]]:
     """The dotted name of each column of the two tables."""
     names: list[Any] = [None]
     numbers, others = [""] * (numeric + 1), [""] * (coded + 1)  # A column of -1 lands in the spare place.
-    for key, (parent, _, _, _, number, other) in zip(keys, nodes[1:].tolist(), strict=True):
+    for key, (_, parent, _, _, _, number, other) in zip(keys, nodes[1:].tolist(), strict=True):
         numbers[number] = others[other] = name = dotted(names[parent], key)
         names.append(name)
     return numbers[:-1], others[:-1]

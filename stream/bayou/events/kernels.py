@@ -21,6 +21,7 @@ from bayou.events.msgpack import (
     skip,
     string_size,
     tag_at,
+    word,
     words_end,
 )
 from bayou_core.columns import Floats
@@ -28,11 +29,14 @@ from bayou_core.jit import formula, kernel, light
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int32]
+Nodes = NDArray[Any]
 Positions = NDArray[np.int64]
 
-PARENT, KEY, KEY_SIZE, NEXT, NUMBERS, OTHERS = range(6)
-"""A node's fields. KEY is where its key starts; for a list item it is the index, and KEY_SIZE is 0.
-NEXT is the node that last followed it. The last two are its column in each table, or -1."""
+NODE = np.dtype(
+    [("word", "u8"), *((name, "i4") for name in ("parent", "key", "size", "next", "numbers", "others"))]
+)
+"""`key` is where the key starts, and `word` its first bytes. A list item's `key` is its index, and its `size`
+is 0. `next` is the node that last followed this one. The last two are its column in each table, or -1."""
 SEED = secrets.randbits(60)
 """It places entries in hash tables, and no result depends on it."""
 _SPARE_CELLS = 1 << 16
@@ -41,26 +45,44 @@ _index: Any = np.uintp  # Numba checks a signed index for being negative.
 
 
 @formula
-def _slot(base: int, nodes: Integers, slots: Integers, parent: int, key: int, size: int, seed: int) -> Any:
+def _slot(base: int, nodes: Nodes, slots: Integers, parent: int, key: int, size: int, seed: int) -> Any:
     """Where this key's node is, or belongs, in the hash table."""
     slot = hashed(base, key, size, seed + parent + (0 if size else key << 24)) & (len(slots) - 1)
     while slots[_index(slot)]:
         node = _index(slots[_index(slot)])
-        if nodes[node, PARENT] == parent and nodes[node, KEY_SIZE] == size:
-            known = nodes[node, KEY]
+        if nodes[node]["parent"] == parent and nodes[node]["size"] == size:
+            known = nodes[node]["key"]
             if same(base, known, key, size) if size else known == key:
                 break
         slot = (slot + 1) & (len(slots) - 1)
     return _index(slot)
 
 
+@formula
+def _open(node: Any, base: int, parent: int, key: int, size: int) -> None:
+    node["word"] = word(base, key, size) if size else 0
+    node["parent"], node["key"], node["size"] = parent, key, size
+    node["next"], node["numbers"], node["others"] = 0, -1, -1
+
+
+@formula
+def _is_at(node: Any, base: int, at: int, index: int) -> Any:
+    """Whether this is the node of the key here, or in a list of the item at `index`."""
+    size = node["size"]
+    if index >= 0:
+        return size == 0 and node["key"] == index
+    return (
+        size > 0 and word(base, at, size) == node["word"] and (size <= 8 or same(base, node["key"], at, size))
+    )
+
+
 @light
-def _take_back(nodes: Integers, field: int, table: NDArray[Any], columns: int, row: int, blank: Any) -> None:
-    """Blank a row of the table, and unassign all but its first `columns`."""
-    table[:columns, row] = blank
-    for node in range(len(nodes)):
-        if nodes[node, field] >= columns:
-            nodes[node, field] = -1
+def _take_back(nodes: Nodes, numbers: Floats, others: Integers, row: int) -> None:
+    """Blank a row of these columns, and unassign all later ones."""
+    numbers[:, row], others[:, row] = np.nan, -1
+    for node in nodes:
+        node["numbers"] = node["numbers"] if node["numbers"] < len(numbers) else -1
+        node["others"] = node["others"] if node["others"] < len(others) else -1
 
 
 @light
@@ -68,7 +90,7 @@ def walk(
     data: Bytes,
     edges: Positions,
     too_deep: NDArray[np.bool_],
-    nodes: Integers,
+    nodes: Nodes,
     slots: Integers,
     stack: Positions,
     numbers: Floats,
@@ -81,8 +103,7 @@ def walk(
     of each map. Returns how many rows, nodes, and columns of each table were used.
     """
     base, at = _signed(data.ctypes.data), edges[0]
-    nodes[0, PARENT], nodes[0, KEY_SIZE], nodes[0, NEXT] = -1, 0, 0
-    nodes[0, NUMBERS] = nodes[0, OTHERS] = -1
+    _open(nodes[0], base, -1, 0, 0)
     rows = cells = numeric = coded = 0
     known = 1
     while rows < len(too_deep) and rows * known < 8 * cells + _SPARE_CELLS:
@@ -98,24 +119,19 @@ def walk(
                 parent, left, index = stack[level, 0], stack[level, 1], stack[level, 2]
                 continue
             # Keys mostly come in the order of the row before.
-            previous, node = node, _index(nodes[node, NEXT])
-            size = _signed(nodes[node, KEY_SIZE])
-            if not (
-                nodes[node, PARENT] == parent
-                and (size > 0) == (index < 0)
-                and (same(base, nodes[node, KEY], at, size) if size else nodes[node, KEY] == index)
-            ):
+            previous, node = node, _index(nodes[node]["next"])
+            size = _signed(nodes[node]["size"])
+            if not (nodes[node]["parent"] == parent and _is_at(nodes[node], base, at, index)):
                 key, size = (at, string_size(base, at)) if index < 0 else (index, 0)
                 slot = _slot(base, nodes, slots, parent, key, size, seed)
                 if slots[slot] == 0:
                     if known == len(nodes):
                         break
-                    nodes[known, PARENT], nodes[known, KEY], nodes[known, KEY_SIZE] = parent, key, size
-                    nodes[known, NEXT], nodes[known, NUMBERS], nodes[known, OTHERS] = 0, -1, -1
+                    _open(nodes[known], base, parent, key, size)
                     slots[slot] = known
                     known += 1
                 node = _index(slots[slot])
-                nodes[previous, NEXT] = node
+                nodes[previous]["next"] = node
             at += size
             index += index >= 0
 
@@ -140,27 +156,26 @@ def walk(
                     size, is_number, value = scalar(base, at, tag)
 
             if is_number:
-                if nodes[node, NUMBERS] < 0 and value == value:
+                if nodes[node]["numbers"] < 0 and value == value:
                     if numeric == len(numbers):
                         break
-                    numbers[numeric], nodes[node, NUMBERS] = np.nan, numeric
+                    numbers[numeric], nodes[node]["numbers"] = np.nan, numeric
                     numeric += 1
-                if nodes[node, NUMBERS] >= 0:
-                    numbers[_index(nodes[node, NUMBERS]), _index(rows)] = value
+                if nodes[node]["numbers"] >= 0:
+                    numbers[_index(nodes[node]["numbers"]), _index(rows)] = value
             elif tag != NIL:
-                if nodes[node, OTHERS] < 0:
+                if nodes[node]["others"] < 0:
                     if coded == len(others):
                         break
-                    others[coded], nodes[node, OTHERS] = -1, coded
+                    others[coded], nodes[node]["others"] = -1, coded
                     coded += 1
-                others[_index(nodes[node, OTHERS]), _index(rows)] = at
+                others[_index(nodes[node]["others"]), _index(rows)] = at
             cells += tag != NIL
             at += size
             left -= 1
         if left:
             _, numeric, coded = before
-            _take_back(nodes[:known], NUMBERS, numbers, numeric, rows, np.nan)
-            _take_back(nodes[:known], OTHERS, others, coded, rows, -1)
+            _take_back(nodes[:known], numbers[:numeric], others[:coded], rows)
             if not too_deep[rows]:  # There is no room for it.
                 return rows, before[0], numeric, coded
             at = skip(base, edges[rows])
@@ -185,7 +200,7 @@ def _header(out: Bytes, at: int, tag: int, count: int) -> int:
 
 
 @kernel
-def code(data: Bytes, size: int, nodes: Integers, others: Integers, rows: int, seed: int) -> Bytes:
+def code(data: Bytes, size: int, nodes: Nodes, others: Integers, rows: int, seed: int) -> Bytes:
     """Replace each position in `others` by a code for the value there. The rows take `size` bytes.
 
     Returns a MessagePack list: every node's key, then each column's distinct values.
@@ -194,7 +209,7 @@ def code(data: Bytes, size: int, nodes: Integers, others: Integers, rows: int, s
     out = np.empty(10 + 10 * len(nodes) + size, np.uint8)
     at = _header(out, _header(out, 0, 0xDD, 1 + len(others)), 0xDD, len(nodes) - 1)
     for node in range(1, len(nodes)):
-        key, size = _signed(nodes[node, KEY]), _signed(nodes[node, KEY_SIZE])
+        key, size = _signed(nodes[node]["key"]), _signed(nodes[node]["size"])
         at = append(out, at, data, key, size) if size else _header(out, at, 0xCE, key)
     slots = np.empty((2 << int(np.log2(rows) + 1), 2), np.int32)
     for column in others:

@@ -50,9 +50,9 @@ def unsigned(base: int, at: int, size: int) -> Any:
 
 
 @formula
-def _word(base: int, at: int, left: int) -> Any:
-    word = _load(base + at)
-    return word if left >= 8 else word << np.uint64(64 - 8 * left)
+def word(base: int, at: int, left: int) -> Any:
+    """The next eight bytes, or all that are `left`."""
+    return _load(base + at) << np.uint64(8 * max(8 - left, 0))
 
 
 @formula
@@ -61,7 +61,7 @@ def same(base: int, first: int, second: int, size: int) -> bool:
         if _load(base + first) != _load(base + second):
             return False
         first, second, size = first + 8, second + 8, size - 8
-    return bool(_word(base, first, size) == _word(base, second, size))
+    return bool(word(base, first, size) == word(base, second, size))
 
 
 @formula
@@ -75,7 +75,7 @@ def mixed(word: Any, state: Any) -> Any:
 def hashed(base: int, at: int, size: int, seed: int) -> Any:
     state = seed
     while size > 0:
-        state = mixed(_word(base, at, size), state)
+        state = mixed(word(base, at, size), state)
         at, size = at + 8, size - 8
     return mixed(np.uint64(0), state)
 
