@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.compiler import Compiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,6 +43,11 @@ def light(function: F) -> F:
     return _compile(function, fastmath={"contract"}, _nrt=False)
 
 
+def in_lanes(function: F) -> F:
+    """A light kernel whose like statements, such as the sums in a tuple, may become one SIMD instruction."""
+    return _compile(function, fastmath={"contract"}, _nrt=False, pipeline_class=_Lanes)
+
+
 def bound(compiled: F, *examples: object) -> F:
     """A kernel's code for exactly these argument types. It skips dispatch, which one event would feel."""
     dispatcher: Any = compiled
@@ -57,6 +63,17 @@ def _compile(function: F, **options: Any) -> F:
     with suppress(RuntimeError):
         dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
+
+
+class _Lanes(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        """Numba offers this only for the whole process, as NUMBA_SLP_VECTORIZE. It compiles under a lock."""
+        config: Any = numba.config
+        before, config.SLP_VECTORIZE = config.SLP_VECTORIZE, 1
+        try:
+            return super().compile_extra(func)
+        finally:
+            config.SLP_VECTORIZE = before
 
 
 class _Cache(FunctionCache):

@@ -138,7 +138,9 @@ class _Terms(_Discrete):
             matrix: Any = batch.blocks.get("number") or Matrix([], np.zeros((batch.size, 0)))
             terms = matrix.names
             counts = found = self._counted(matrix.values)
-        if found.size and not 0 <= found.min() <= found.max() <= limits.WEIGHT:
+        # Read as unsigned integers, numbers keep their order, but for negative ones and NaN, which come last.
+        most = np.float64(limits.WEIGHT).view(np.uint64) if found.dtype.kind == "f" else 2**63 - 1
+        if found.size and found.view(np.uint64).max() > most:
             found = np.nan_to_num(found, posinf=np.inf, neginf=-np.inf)
             counts = (
                 found

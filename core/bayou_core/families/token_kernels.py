@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayou_core.classes import Steps
 from bayou_core.columns import Codes, Floats, Rows
 from bayou_core.families.base import MAP, MLE
-from bayou_core.jit import formula, kernel, light, view
+from bayou_core.jit import formula, in_lanes, kernel, light, view
 
 # A token's meta is its field's head row, which holds the totals, and its pseudo-count. A head's meta
 # goes on with the rule, the number of distinct tokens, and the sum of a fixed support's pseudo-counts.
@@ -197,7 +197,7 @@ def _store(sums: Sums, scores: Floats, c: int, event: int) -> None:
             scores[np.uintp(c + k), np.uintp(event)] += sums[k]
 
 
-@light
+@in_lanes
 def score_fields(tables: Floats, starts: Rows, codes: Codes, offset: int, scores: Floats) -> None:
     """`score` for many fields of one token each, whose terms begin at `starts`, just after a row of zeros."""
     for group in range(len(tables)):
@@ -209,7 +209,7 @@ def score_fields(tables: Floats, starts: Rows, codes: Codes, offset: int, scores
             _store(sums, scores, group * GROUP, offset + event)
 
 
-@light
+@in_lanes
 def score_sparse(tables: Floats, starts: Codes, terms: Codes, counts: Floats, scores: Floats) -> None:
     """`score` for a CSR matrix."""
     for group in range(len(tables)):
@@ -221,7 +221,7 @@ def score_sparse(tables: Floats, starts: Codes, terms: Codes, counts: Floats, sc
             _store(sums, scores, group * GROUP, event)
 
 
-@light
+@in_lanes
 def score(tables: Floats, entries: Entries, scores: Floats) -> None:
     """Add each entry's terms from `grouped` tables."""
     codes, events, counts = entries
