@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayou_core.errors import BadEvent
+from bayou_core.hashing import SEED, factorize
 from bayou_core.jit import kernel
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
 Rows = NDArray[np.intp]
 Faults = dict[int, BadEvent]
+
+_STRING_OFFSETS = {"string": np.int32, "large_string": np.int64}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,15 @@ class Coded:
         index: dict[Any, int] = dict(zip(values, range(len(values)), strict=True))
         index[None] = -1
         return cls(values, np.fromiter(map(index.__getitem__, items), np.int32, len(items)))
+
+    @classmethod
+    def of_floats(cls, numbers: Floats) -> Self:
+        """NaN is missing."""
+        numbers = numbers + 0.0  # -0.0 becomes 0.0, so that equal numbers have equal bytes.
+        stops = np.arange(8, numbers.nbytes + 1, 8)
+        starts = np.where(np.isnan(numbers), -1, stops - 8)
+        codes, firsts = factorize(frozen(numbers.view(np.uint8)), frozen(starts), frozen(stops), SEED)
+        return cls(numbers[firsts].tolist(), codes)
 
     @classmethod
     def of_columns(cls, matrix: NDArray[Any]) -> list[Self]:
@@ -128,6 +140,20 @@ class Batch:
         )
 
 
+def arrow_dictionary(array: Any) -> tuple[Any, Codes]:
+    """An Arrow array's distinct values, as another, and each row's index into them; -1 for null."""
+    if not len(array) or (offset := _STRING_OFFSETS.get(str(array.type))) is None:
+        coded = array.dictionary_encode()
+        codes = coded.indices.cast("int32").fill_null(-1) if coded.null_count else coded.indices
+        return coded.dictionary, codes.to_numpy()
+    _, offsets, data = array.buffers()
+    edges = np.frombuffer(offsets, offset, array.offset + len(array) + 1)[array.offset :]
+    edges, text = frozen(edges.astype(np.int64, copy=False)), frozen(np.frombuffer(data or b"", np.uint8))
+    starts = frozen(np.where(array.is_null(), -1, edges[:-1])) if array.null_count else edges[:-1]
+    codes, firsts = factorize(text, starts, edges[1:], SEED)
+    return array if len(firsts) == len(array) else array.take(firsts), codes
+
+
 def raise_first(faults: Faults) -> None:
     if faults:
         row = min(faults)
@@ -137,7 +163,7 @@ def raise_first(faults: Faults) -> None:
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """A read-only view. It guards the caller's data, and spares compiling kernels for both kinds."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

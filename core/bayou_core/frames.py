@@ -1,6 +1,7 @@
 """Users' frames, arrays and series to columns, and results back into the caller's kind of frame."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -8,7 +9,7 @@ import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_series
 from numpy.typing import NDArray
 
-from bayou_core.columns import Coded, Floats
+from bayou_core.columns import Coded, Floats, arrow_dictionary
 from bayou_core.encoding import Column
 from bayou_core.errors import BadEvent, brief
 
@@ -57,13 +58,16 @@ def _read_pandas(X: Any) -> Frame:
     # Integers beside floats go column by column: as floats, two long codes could become one category.
     if plain and (len(dtypes) == 1 or not dtypes & {np.dtype(np.int64), np.dtype(np.uint64)}):
         return Frame(len(X), matrix=(names, X.to_numpy(None if len(dtypes) == 1 else np.float64)))
-    return Frame(len(X), [(name, column(series)) for name, (_, series) in zip(names, X.items(), strict=True)])
+    # Making a series of each column would cost a third of scoring it, but only that is public.
+    quick = getattr(X, "_iter_column_arrays", None)
+    arrays = quick() if quick else (_array_of(series) for _, series in X.items())
+    return Frame(len(X), list(zip(names, map(_pandas_column, arrays), strict=True)))
 
 
 def column(series: Any) -> Column:
     """One series, array or list of any library: numbers as an array, and the rest coded."""
     if is_pandas_series(series):
-        return _pandas_column(series)  # type: ignore[no-any-return]
+        return _pandas_column(_array_of(series))  # type: ignore[no-any-return]
     if is_polars_series(series):
         return _arrow_column(series.to_arrow())
     if type(series).__module__.startswith("pyarrow"):
@@ -77,21 +81,26 @@ def column(series: Any) -> Column:
     return series if isinstance(series, np.ndarray | list) else list(series)
 
 
-def _pandas_column(series: Any) -> Any:
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "biufO":
-        return series.to_numpy()
+def _array_of(series: Any) -> Any:
+    plain = isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM"
+    return series.to_numpy() if plain else series.array
+
+
+def _pandas_column(array: Any) -> Any:
+    if isinstance(array, np.ndarray):
+        return array
+    dtype = array.dtype
     if dtype.kind == "f":
-        return series.to_numpy(np.float64, na_value=np.nan)
+        return array.to_numpy(np.float64, na_value=np.nan)
     if _holds_arrow_strings(dtype):
-        return _arrow_column(series.array.__arrow_array__())
-    if dtype.name == "category" and len(values := dtype.categories.array) <= len(codes := series.array.codes):
+        return _arrow_coded(_in_one_piece(array.__arrow_array__()))
+    if dtype.name == "category" and len(values := dtype.categories.array) <= len(codes := array.codes):
         quick = _holds_arrow_strings(values.dtype)
         return Coded(values.__arrow_array__().to_pylist() if quick else dtype.categories.tolist(), codes)
     try:
-        codes, values = series.factorize()
+        codes, values = array.factorize()
     except (TypeError, NotImplementedError):  # Lists of words.
-        return series.tolist()
+        return array.tolist()
     return Coded(values.tolist(), codes)
 
 
@@ -102,16 +111,22 @@ def _holds_arrow_strings(dtype: Any) -> bool:
 def _arrow_column(array: Any) -> Column:
     import pyarrow as pa
 
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    array = _in_one_piece(array) if isinstance(array, pa.ChunkedArray) else array
     whole = (pa.types.is_integer(array.type) or pa.types.is_boolean(array.type)) and not array.null_count
     if whole or pa.types.is_floating(array.type):
         return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
     if pa.types.is_nested(array.type):
         return array.to_pylist()  # type: ignore[no-any-return]
-    coded = array.dictionary_encode()
-    codes = coded.indices.cast(pa.int32()).fill_null(-1) if coded.null_count else coded.indices
-    return Coded(coded.dictionary.to_pylist(), codes.to_numpy())
+    return _arrow_coded(array)
+
+
+def _in_one_piece(chunked: Any) -> Any:
+    return chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
+
+
+def _arrow_coded(array: Any) -> Coded:
+    values, codes = arrow_dictionary(array)
+    return Coded(values.to_pylist(), codes)
 
 
 def coded(series: Any) -> Coded:
@@ -122,7 +137,7 @@ def coded(series: Any) -> Coded:
 def table_like(X: Any, names: Sequence[Any], values: Floats) -> Any:
     """A frame of X's kind, with its index; for an array or a list, the array as it is."""
     if is_pandas_dataframe(X):
-        return type(X)(values, index=X.index, columns=list(names), copy=False)
+        return type(X)(values, index=X.index, columns=_pandas_index(*names).view(), copy=False)
     frame = (
         None
         if isinstance(X, np.ndarray) or hasattr(X, "toarray")
@@ -133,6 +148,13 @@ def table_like(X: Any, names: Sequence[Any], values: Floats) -> Any:
     return nw.from_dict(
         dict(zip(map(str, names), values.T, strict=True)), backend=frame.implementation
     ).to_native()
+
+
+@lru_cache(maxsize=8, typed=True)
+def _pandas_index(*names: Hashable) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(columns=list(names)).columns
 
 
 def series_like(X: Any, values: Sequence[Any], codes: NDArray[np.intp]) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayou_core import limits
-from bayou_core.columns import Coded, Faults
+from bayou_core.columns import Coded, Faults, arrow_dictionary
 from bayou_core.errors import BadEvent, brief
 from bayou_core.families.bags import Bag, Bags
 from bayou_core.families.base import Part
@@ -57,10 +57,10 @@ def _bag_of_texts(name: Hashable, column: Coded) -> Bag:
         len(texts), offsets, pa.py_buffer(bytes(data).translate(_ASCII_GAPS))
     )
     lists = pc.ascii_split_whitespace(texts.take(np.where(column.codes < 0, len(texts) - 1, column.codes)))
-    chunks = lists.flatten().dictionary_encode()
-    trimmed = pc.ascii_trim(chunks.dictionary, "-")
+    chunks, codes = arrow_dictionary(lists.flatten())
+    trimmed = pc.ascii_trim(chunks, "-")
     kept = pc.greater(pc.utf8_length(trimmed), 1).to_numpy(zero_copy_only=False)
-    codes = Coded((), chunks.indices.to_numpy()).recode(np.where(kept, np.cumsum(kept) - 1, -1))
+    codes = Coded((), codes).recode(np.where(kept, np.cumsum(kept) - 1, -1))
     events = np.repeat(np.arange(len(column), dtype=np.int32), np.diff(lists.offsets))
     return Bag(name, Coded(trimmed.filter(kept).to_numpy(zero_copy_only=False).tolist(), codes), events)
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from bayou.events.fields import CATEGORY, CODES, FEATURE, IGNORED, OUTSIDE, TEXT, Field, Fields
 from bayou.events.flatten import Flat
-from bayou.events.kernels import SEED, code_numbers
 from bayou.events.values import Ordinary, are_plain_ids, out_of_range, read_amounts, read_feature, read_id
 from bayou_core.columns import Batch, Coded, Faults, Floats
 from bayou_core.encoding import encode
@@ -219,8 +218,7 @@ def add_faults(faults: Faults, rows: NDArray[np.bool_], fault: Callable[[int], B
 def _mapped(column: Column, rule: Callable[[Any], Any], faults: Faults) -> Coded:
     """The rule's result for each distinct value, or None where it raised."""
     if not isinstance(column, Coded):
-        values, codes = code_numbers(column, SEED)
-        column = Coded(values.tolist(), codes)
+        column = Coded.of_floats(column)
     results: list[Any] = []
     errors = {}
     remaining = iter(column.values)

@@ -7,10 +7,11 @@ import msgspec
 import numpy as np
 
 from bayou.events import limits
-from bayou.events.kernels import Bytes, Positions, append
+from bayou.events.kernels import append
 from bayou.events.records import FAILURES, Packed, parse
 from bayou.spans import Spans
 from bayou_core.errors import BadEvent
+from bayou_core.hashing import Bytes, Positions
 from bayou_core.jit import formula, kernel
 
 _RUN = 32

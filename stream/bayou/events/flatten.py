@@ -12,6 +12,7 @@ from bayou.events.records import Packed, unpack
 from bayou.spans import Spans
 from bayou_core.columns import Coded, frozen
 from bayou_core.errors import BadEvent
+from bayou_core.hashing import SEED
 
 _CELLS = 1 << 20
 """Of a table. Only the columns in use are touched."""
@@ -67,7 +68,7 @@ def _table(packed: bytes, position: int, rows: int) -> Flat:
         numbers, others = np.empty(shape), np.empty(shape, np.int32)
         stack = np.empty((limits.DEPTH, 3), np.int64)
         size, known, numeric, coded = kernels.walk(
-            data, edges, too_deep, nodes, slots, stack, numbers, others, kernels.SEED
+            data, edges, too_deep, nodes, slots, stack, numbers, others, SEED
         )
         if size:
             break
@@ -78,9 +79,7 @@ def _table(packed: bytes, position: int, rows: int) -> Flat:
         fields = fields if shape[0] < fields else limits.FIELDS
         rows = max(1, min(rows, _CELLS // min(fields, 8 * shape[0])))
     nodes, others = nodes[:known], others[:coded]
-    keys, *distinct = unpack(
-        kernels.code(data, edges[size] - position, nodes, others, size, kernels.SEED).data
-    )
+    keys, *distinct = unpack(kernels.code(data, edges[size] - position, nodes, others, size, SEED).data)
     names, coded_names = _names(nodes, keys, numeric, coded)
     return Flat(
         size,

@@ -3,7 +3,6 @@
 A node is a key under a parent node, so it stands for one dotted name.
 """
 
-import secrets
 from typing import Any
 
 import numpy as np
@@ -13,32 +12,25 @@ from bayou.events.msgpack import (
     FLOAT,
     NIL,
     container,
-    hashed,
     is_container,
-    mixed,
-    same,
     scalar,
     skip,
     string_size,
     tag_at,
-    word,
     words_end,
 )
 from bayou_core.columns import Floats
+from bayou_core.hashing import Bytes, Positions, factorize, hashed, same, word
 from bayou_core.jit import formula, kernel, light
 
-Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int32]
 Nodes = NDArray[Any]
-Positions = NDArray[np.int64]
 
 NODE = np.dtype(
     [("word", "u8"), *((name, "i4") for name in ("parent", "key", "size", "next", "numbers", "others"))]
 )
 """`key` is where the key starts, and `word` its first bytes. A list item's `key` is its index, and its `size`
 is 0. `next` is the node that last followed this one. The last two are its column in each table, or -1."""
-SEED = secrets.randbits(60)
-"""It places entries in hash tables, and no result depends on it."""
 _SPARE_CELLS = 1 << 16
 _signed: Any = np.int64
 _index: Any = np.uintp  # Numba checks a signed index for being negative.
@@ -47,12 +39,12 @@ _index: Any = np.uintp  # Numba checks a signed index for being negative.
 @formula
 def _slot(base: int, nodes: Nodes, slots: Integers, parent: int, key: int, size: int, seed: int) -> Any:
     """Where this key's node is, or belongs, in the hash table."""
-    slot = hashed(base, key, size, seed + parent + (0 if size else key << 24)) & (len(slots) - 1)
+    slot = hashed(base + key, size, seed + parent + (0 if size else key << 24)) & (len(slots) - 1)
     while slots[_index(slot)]:
         node = _index(slots[_index(slot)])
         if nodes[node]["parent"] == parent and nodes[node]["size"] == size:
             known = nodes[node]["key"]
-            if same(base, known, key, size) if size else known == key:
+            if same(base + known, base + key, size) if size else known == key:
                 break
         slot = (slot + 1) & (len(slots) - 1)
     return _index(slot)
@@ -60,7 +52,7 @@ def _slot(base: int, nodes: Nodes, slots: Integers, parent: int, key: int, size:
 
 @formula
 def _open(node: Any, base: int, parent: int, key: int, size: int) -> None:
-    node["word"] = word(base, key, size) if size else 0
+    node["word"] = word(base + key, size) if size else 0
     node["parent"], node["key"], node["size"] = parent, key, size
     node["next"], node["numbers"], node["others"] = 0, -1, -1
 
@@ -72,7 +64,9 @@ def _is_at(node: Any, base: int, at: int, index: int) -> Any:
     if index >= 0:
         return size == 0 and node["key"] == index
     return (
-        size > 0 and word(base, at, size) == node["word"] and (size <= 8 or same(base, node["key"], at, size))
+        size > 0
+        and word(base + at, size) == node["word"]
+        and (size <= 8 or same(base + node["key"], base + at, size))
     )
 
 
@@ -211,43 +205,17 @@ def code(data: Bytes, size: int, nodes: Nodes, others: Integers, rows: int, seed
     for node in range(1, len(nodes)):
         key, size = _signed(nodes[node]["key"]), _signed(nodes[node]["size"])
         at = append(out, at, data, key, size) if size else _header(out, at, 0xCE, key)
-    slots = np.empty((2 << int(np.log2(rows) + 1), 2), np.int32)
+    starts, stops = np.empty(rows, np.int64), np.empty(rows, np.int64)
     for column in others:
-        slots[:] = -1
-        head, at, distinct = at, at + 5, 0
         for row in range(rows):
-            start = _signed(column[row])
-            if start < 0:
-                continue
-            size = string_size(base, start) or skip(base, start) - start
-            slot = hashed(base, start, size, seed) & (len(slots) - 1)
-            # No value begins with another, so equal bytes mean equal sizes.
-            while slots[_index(slot), 0] >= 0 and not same(base, slots[_index(slot), 0], start, size):
-                slot = (slot + 1) & (len(slots) - 1)
-            if slots[_index(slot), 0] < 0:
-                slots[slot, 0], slots[slot, 1] = start, distinct
-                distinct += 1
-                at = append(out, at, data, start, size)
-            column[row] = slots[_index(slot), 1]
-        _header(out, head, 0xDD, distinct)
+            starts[row] = start = _signed(column[row])
+            if start >= 0:
+                size = string_size(base, start)
+                stops[row] = start + size if size else skip(base, start)
+        codes, firsts = factorize(data, starts, stops, seed)
+        for row in range(rows):
+            column[row] = codes[row]
+        at = _header(out, at, 0xDD, len(firsts))
+        for row in firsts:
+            at = append(out, at, data, starts[row], stops[row] - starts[row])
     return out[:at]
-
-
-@kernel
-def code_numbers(column: Floats, seed: int) -> tuple[Floats, Integers]:
-    """The distinct numbers, and each row's index into them; -1 for NaN. `np.unique` would sort them all."""
-    values, codes = np.empty(len(column)), np.full(len(column), -1, np.int32)
-    slots = np.full(2 << int(np.log2(len(column) + 1) + 1), -1, np.int32)
-    distinct = 0
-    for row in range(len(column)):
-        value = column[row] + 0.0  # -0.0 becomes 0.0
-        if value != value:
-            continue
-        slot = mixed(np.float64(value).view(np.uint64), seed) & (len(slots) - 1)
-        while slots[_index(slot)] >= 0 and values[_index(slots[_index(slot)])] != value:
-            slot = (slot + 1) & (len(slots) - 1)
-        if slots[_index(slot)] < 0:
-            slots[slot], values[distinct] = distinct, value
-            distinct += 1
-        codes[row] = slots[_index(slot)]
-    return values[:distinct], codes

@@ -3,81 +3,31 @@
 Each function takes a buffer's address and a position in it. Eight spare bytes must follow the buffer.
 """
 
-import ctypes
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import lower_builtin, type_callable
 
+from bayou_core.hashing import load
 from bayou_core.jit import formula, light
 
 NIL, FLOAT = 0xC0, 0xCB
 _EXACT = 2**53
 _signed: Any = np.int64
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-
-
-def _load(address: int) -> Any:
-    """The little-endian word here. Helpers take addresses: numba would count references to an array."""
-    return np.uint64(ctypes.c_uint64.from_address(int(address)).value)
-
-
-@type_callable(_load)
-def _type_load(context: Any) -> Any:
-    return lambda address: types.uint64
-
-
-@lower_builtin(_load, types.int64)  # type: ignore[untyped-decorator]
-def _lower_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    pointer = builder.inttoptr(arguments[0], context.get_value_type(types.uint64).as_pointer())
-    return builder.load(pointer, align=1)
 
 
 @formula
 def tag_at(base: int, at: int) -> Any:
-    return _signed(_load(base + at) & np.uint64(255))
+    return _signed(load(base + at) & np.uint64(255))
 
 
 @formula
 def unsigned(base: int, at: int, size: int) -> Any:
     """The big-endian integer of `size` bytes."""
-    word = _load(base + at)
+    word = load(base + at)
     swapped = np.uint64(0)
     for byte in range(8):
         swapped |= ((word >> np.uint64(8 * byte)) & np.uint64(255)) << np.uint64(56 - 8 * byte)
     return swapped >> np.uint64(64 - 8 * size)
-
-
-@formula
-def word(base: int, at: int, left: int) -> Any:
-    """The next eight bytes, or all that are `left`."""
-    return _load(base + at) << np.uint64(8 * max(8 - left, 0))
-
-
-@formula
-def same(base: int, first: int, second: int, size: int) -> bool:
-    while size > 8:  # A `range` would be vectorised, which costs short strings more than it saves.
-        if _load(base + first) != _load(base + second):
-            return False
-        first, second, size = first + 8, second + 8, size - 8
-    return bool(word(base, first, size) == word(base, second, size))
-
-
-@formula
-def mixed(word: Any, state: Any) -> Any:
-    """A word hashed into a state, which starts as a random seed. Any of its low bits may pick a slot."""
-    product = (np.uint64(state) ^ word ^ (word >> np.uint64(32))) * _MIX
-    return _signed(product ^ (product >> np.uint64(32)))
-
-
-@formula
-def hashed(base: int, at: int, size: int, seed: int) -> Any:
-    state = seed
-    while size > 0:
-        state = mixed(word(base, at, size), state)
-        at, size = at + 8, size - 8
-    return mixed(np.uint64(0), state)
 
 
 @formula

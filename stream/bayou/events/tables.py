@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from bayou.events import limits
 from bayou.events.flatten import Flat, dotted, flatten
 from bayou.events.records import pack_dicts
-from bayou_core.columns import Coded
+from bayou_core.columns import Coded, arrow_dictionary
 
 
 def flatten_table(table: pa.RecordBatch | pa.Table) -> Iterator[Flat]:
@@ -59,5 +59,5 @@ def _is_simple(column: pa.Array) -> bool:
 
 
 def _coded(column: pa.Array) -> Coded:
-    encoded = column.dictionary_encode()
-    return Coded(encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy())
+    values, codes = arrow_dictionary(column)
+    return Coded(values.to_pylist(), codes)
