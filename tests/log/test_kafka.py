@@ -38,6 +38,7 @@ def either_path(request, monkeypatch):
 
 def test_the_fast_path_fits_the_installed_client(log):
     assert log.cursor()._whole_fetches
+    assert log.writer()._sink._connect()[0].takes_batches
 
 
 def test_the_stock_client_still_has_the_faults_that_we_work_around(kafka_brokers, log, name):

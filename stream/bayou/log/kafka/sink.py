@@ -5,10 +5,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
-from kafka import KafkaProducer, errors
+from kafka import KafkaProducer, TopicPartition, errors
+from kafka.partitioner import murmur2
 
+from bayou.log.kafka import sending
 from bayou.log.kafka.config import Config
 from bayou.log.kafka.connection import Connections, connect
 from bayou.log.protocol import LogUnavailable, Topic
@@ -23,6 +26,7 @@ class _Producer(KafkaProducer):  # type: ignore[misc]
         super().__init__(**configs)
         # Its exit handler would close it before the writer's has flushed, and would run in forked children.
         self._unregister_cleanup()
+        self.takes_batches = sending.fits(self) and "partitioner" not in configs
 
     def __del__(self) -> None:
         pass
@@ -65,13 +69,22 @@ class KafkaSink:
                 self._client[0].discard()
             self._client = None
 
-    def _send(self, producer: _Producer, topics: set[str], records: list[Outgoing]) -> list[Any]:
+    def _send(self, producer: _Producer, topics: set[str], records: list[Outgoing]) -> list[list[Any]]:
         counts = {topic: len(producer.partitions_for(topic)) for topic in topics}
-        futures, send = [], producer.send
-        for topic, partition, key, value, headers, timestamp in records:
+        runs: defaultdict[tuple[str, int], list[Outgoing]] = defaultdict(list)
+        futures = []
+        for record in records:
+            topic, partition, key, value, headers, timestamp = record
             if partition is None and key is None:
                 partition = next(self._turns[topic]) % counts[topic]
-            futures.append(send(topic, value, key, headers or None, partition, timestamp))
+            if not producer.takes_batches:
+                futures.append([producer.send(topic, value, key, headers or None, partition, timestamp)])
+            elif partition is None:
+                runs[topic, (murmur2(key) & 0x7FFFFFFF) % counts[topic]].append(record)  # as Java does
+            else:
+                runs[topic, partition].append(record)
+        for destination, run in runs.items():
+            futures += sending.enqueue(producer, TopicPartition(*destination), run)
         return futures
 
     def _connect(self) -> tuple[_Producer, Connections]:
@@ -97,17 +110,17 @@ class KafkaSink:
                 time.sleep(0.2)
 
 
-def _await(producer: _Producer, connections: Connections, futures: list[Any], deadline: float) -> None:
+def _await(producer: _Producer, connections: Connections, futures: list[list[Any]], deadline: float) -> None:
     unanswered = futures
     while True:
         with suppress(errors.KafkaError):
             producer.flush(0.2)
-        if not (unanswered := [future for future in unanswered if not future.is_done]):
+        if not (unanswered := [batch for batch in unanswered if not all(each.is_done for each in batch)]):
             break
         connections.raise_if_refused()
         if time.monotonic() >= deadline:
             raise errors.KafkaTimeoutError("no acknowledgement")
     # `flush` returns normally when sends have failed: only the futures tell.
-    for future in futures:
+    for future in chain.from_iterable(futures):
         if future.exception:
             raise future.exception
