@@ -55,6 +55,8 @@ def key(value: Any, what: str, field: Hashable | None = None) -> Hashable:
 
 
 def label(value: Any) -> Hashable:
+    if type(value) in (int, bool) or (type(value) is str and len(value) <= limits.NAME_LENGTH):
+        return value  # type: ignore[no-any-return]
     if is_missing(value):
         raise BadEvent("the label is missing")
     if isinstance(value, str) and len(value) > limits.NAME_LENGTH:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Hashable, Mapping
 from contextlib import ExitStack
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, Self
 
 import msgspec
@@ -19,7 +20,7 @@ from bayou.events.values import read_id, read_label
 from bayou.log import open_log
 from bayou.log.protocol import Headers, Writer
 from bayou.scorer import Scorer
-from bayou.served import prediction
+from bayou.served import Served, prediction
 from bayou.settings import Settings
 from bayou_core import values
 from bayou_core.errors import BadEvent, BadSetting, brief
@@ -85,7 +86,7 @@ class Producer:
         The prediction travels in the header `bayou.prediction`. An event that JSON cannot hold, or that the
         model cannot read, raises `BadEvent` and is not sent. `id` is put into the event, for `label` to name.
         """
-        if not isinstance(x, Mapping):
+        if type(x) is not dict and not isinstance(x, Mapping):
             raise BadEvent(f"an event is a mapping of fields to values, not {brief(x)}")
         if label is not None:
             x = self._reader().labelled(x, values.label(label))
@@ -97,7 +98,7 @@ class Producer:
         # What is scored is what the learner will read, not the Python values that it was made from.
         served = self.scorer.served if self.scorer else None
         if served and (probabilities := served.predict_proba_one(_decode(value))):
-            headers = [(PREDICTION_HEADER, _header(probabilities, served.status.version))]
+            headers = [(PREDICTION_HEADER, _header(probabilities, served))]
         self._current_writer().send(self.topic, value, key=_key(key), headers=headers)
         return probabilities
 
@@ -211,10 +212,13 @@ def _refuse_infinity(value: Any, path: tuple[str, ...]) -> None:
             _refuse_infinity(inner, path)
 
 
-def _header(probabilities: dict[Hashable, float], version: str) -> bytes:
+def _header(probabilities: dict[Hashable, float], served: Served) -> bytes:
     if len(probabilities) > HEADER_CLASSES:
-        probabilities = dict(heapq.nlargest(HEADER_CLASSES, probabilities.items(), key=lambda item: item[1]))
-    return _encode(prediction(probabilities) | {"version": version})
+        header = prediction(dict(heapq.nlargest(HEADER_CLASSES, probabilities.items(), key=itemgetter(1))))
+    else:
+        header = prediction(probabilities, served.names)
+    header["version"] = served.status.version
+    return _encode(header)
 
 
 def _spelled(id: object) -> str:

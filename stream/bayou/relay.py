@@ -23,7 +23,7 @@ from bayou.log.protocol import (
 )
 from bayou.metrics import Rate, Vitals
 from bayou.scorer import Scorer
-from bayou.served import Served, spell
+from bayou.served import Served
 from bayou.snapshot import group_of
 from bayou.worker import CELLS
 from bayou_core.errors import BadEvent, BadSetting
@@ -240,7 +240,7 @@ class _Shift:
 def predictions(served: Served, records: Records) -> Iterator[tuple[int, Prediction]]:
     """Each row's prediction, or the reason why it has none. A tombstone has neither."""
     classes, version, number = served.model.classes, served.status.version, records.partition.number
-    names, offsets = list(map(spell, classes)), records.offsets.tolist()
+    names, offsets = served.names, records.offsets.tolist()
     size = max(1, CELLS // len(classes))
     for first in range(0, len(records), size):
         for events in served.reader.decode(records.values.take(slice(first, first + size))):

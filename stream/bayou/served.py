@@ -18,11 +18,12 @@ from bayou_core.explanation import Explanation
 class Served:
     """Safe to share between threads. Making one does all the compiling, so that scoring does none."""
 
-    __slots__ = ("features", "model", "reader", "status")
+    __slots__ = ("features", "model", "names", "reader", "status")
 
     def __init__(self, status: Status, reader: Reader | None = None) -> None:
         self.status = status
         self.model = status.model
+        self.names = list(map(spell, self.model.classes))
         self.reader = reader or Reader(status.settings)
         self.features = self.reader.features_for(self.model)
         self.model.prepare()
@@ -79,13 +80,15 @@ def likeliest(probabilities: Mapping[Hashable, float]) -> Hashable | None:
     return max(probabilities, key=probabilities.__getitem__, default=None)
 
 
-def prediction(probabilities: Mapping[Hashable, float]) -> dict[str, Any]:
+def prediction(probabilities: Mapping[Hashable, float], names: list[str] | None = None) -> dict[str, Any]:
     """A prediction as JSON holds it: the label keeps its type, and only the keys spell labels as text.
+
+    `names` are those spellings, if the caller has them.
 
     >>> prediction({True: 0.75, False: 0.25})
     {'label': True, 'probabilities': {'true': 0.75, 'false': 0.25}}
     """
-    spelled = {spell(label): probability for label, probability in probabilities.items()}
+    spelled = dict(zip(names or map(spell, probabilities), probabilities.values()))  # noqa: B905
     return {"label": likeliest(probabilities), "probabilities": spelled}
 
 

@@ -159,7 +159,11 @@ def _json_faults(records: list[bytes]) -> dict[int, BadEvent]:
 
 def _as_json(table: pa.RecordBatch) -> Iterator[bytes]:
     encode, names = msgspec.json.Encoder(enc_hook=builtin).encode, table.schema.names
+    whole = not any(column.null_count for column in table.columns)
     for cells in zip(*map(_cells, table.columns), strict=True):
+        if whole and b":null" not in (record := encode(dict(zip(names, cells)))):  # noqa: B905
+            yield record
+            continue
         event = {
             name: cell for name, cell in zip(names, cells, strict=True) if cell is not None and cell == cell
         }
@@ -173,5 +177,5 @@ def _cells(column: pa.Array) -> list[Any]:
     if pa.types.is_floating(column.type):
         with contextlib.suppress(pa.ArrowInvalid):
             column = column.cast(pa.int64())
-    cells: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
+    cells: list[Any] = column.to_pylist(maps_as_pydicts="lossy" if pa.types.is_nested(column.type) else None)
     return cells
