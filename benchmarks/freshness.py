@@ -87,16 +87,19 @@ def _live(
 
 def _delays(bench: Bench, topic: str, following: Scorer, seconds: float) -> np.ndarray:
     """For each event sent in these seconds, the milliseconds until the scorer's model held it."""
-    began, seen = time.time(), [(time.time(), following.status)]
+    began, last, seen = time.time(), None, []
     while time.time() < began + seconds + 1:
+        # Only numbers are kept: a heap of old models would set off full garbage collections.
+        if (status := following.status) is not last:
+            offsets = np.array([offset for _, offset in sorted(status.positions.items())])
+            seen.append((time.time(), sum(status.classes.values()), offsets))
+            last = status
         time.sleep(0.001)
-        if (status := following.status) is not seen[-1][1]:
-            seen.append((time.time(), status))
-    held = [[sum(each.classes.values()), sum(each.positions.values())] for _, each in seen]
-    agreement.same_numbers("events in the model", *zip(*held, strict=True))
-    times, delays = np.array([*(when for when, _ in seen), time.time()]), []
+    times, learned, positions = map(np.array, zip(*seen, strict=True))
+    agreement.same_numbers("events in the model", learned, positions.sum(axis=1))
+    times, delays = np.append(times, time.time()), []
     for records in topics.read(bench, topic):
-        reached = [each.positions[records.partition] for _, each in seen]
+        reached = positions[:, records.partition.number]
         sent, arrived = records.timestamps / 1000, times[np.searchsorted(reached, records.offsets, "right")]
         delays.append((arrived - sent)[(sent >= began) & (sent < began + seconds)])
     return 1000 * np.concatenate(delays)

@@ -29,7 +29,10 @@ _RECHECK = 5.0
 """Seconds of silence after which the log is asked whether it, and the model topic, are still there."""
 _RETRY = 0.25
 _REST = 3
-"""After each swap the thread rests this many times as long as it worked, leaving the GIL to callers."""
+"""After each swap the thread rests this many times as long as it worked, leaving the GIL to callers.
+
+It goes by the quicker of the last two swaps, since a garbage collection may have fallen in one.
+"""
 
 _scorers: weakref.WeakSet["Scorer"] = weakref.WeakSet()
 _building = threading.Lock()
@@ -155,7 +158,7 @@ class Scorer:
         return str(self.problem or self._absence or "the log has not been read to its end yet")
 
     def _run(self, log: Log) -> None:
-        follower, heard = None, 0.0
+        follower, heard, worked = None, 0.0, 0.0
         with closing(log):
             while not self._closed:
                 ticket = self._asked
@@ -168,8 +171,8 @@ class Scorer:
                     began = time.thread_time()
                     self._swap(follower)
                     self._answer(ticket, None)
-                    heard, pause = time.monotonic(), min(_REST * (time.thread_time() - began), 1.0)
-                    pause = pause if follower.topic else _RETRY
+                    heard, before, worked = time.monotonic(), worked, time.thread_time() - began
+                    pause = min(_REST * min(before, worked), 1.0) if follower.topic else _RETRY
                 except Exception as error:  # whatever it is, callers keep the last model, and we try again
                     self._answer(ticket, error)
                     heard, pause = 0.0, _RETRY
