@@ -138,3 +138,14 @@ def test_a_wide_event_among_many_narrow_ones(fields):
 def test_a_long_integer_is_read_alike_before_and_after_its_shape_is_known():
     event = {"in": {"id": 10**30}, "x": 1}
     assert outcomes(Reader(Settings()).decode(spans([event] * 300))) == [read(event)] * 300
+
+
+def test_wide_events_read_alike_whatever_came_before():
+    rng, reader = random.Random(2), Reader(Settings())
+    wide = {f"f{i}": i / 8 for i in range(300)}
+    shuffled = dict(rng.sample(list(wide.items()), len(wide)))
+    kinds = [wide, shuffled, {"f7": 1}, wide | {"new": "a"}, {"in": wide}, b"{", None]
+    alone = list(map(read, kinds))
+    for first in [0, 0, 1, 2, 3, 0, 4, 4, 5, 6, 0]:
+        chosen = [first] * 130 + rng.choices(range(len(kinds)), k=10)
+        assert outcomes(reader.decode(spans([kinds[at] for at in chosen]))) == [alone[at] for at in chosen]

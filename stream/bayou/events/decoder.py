@@ -1,5 +1,6 @@
 """JSON records to MessagePack maps, with msgspec doing all the parsing."""
 
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -17,11 +18,12 @@ from bayou_core.jit import formula, kernel
 _RUN = 32
 """Records decoded in one call. A bad record has only its own run decoded again, one by one."""
 _MISSES_TO_RESHAPE = 128
-# msgspec searches a struct's fields in turn, which is quadratic when keys change order.
-_WIDEST_STRUCT = 128
+_NARROW = 128
+"""msgspec searches a struct's fields in turn, so a wider one pays only for keys that come in its order."""
 _DEEPEST_STRUCT = 4
-_LARGEST_SHAPE = 1024
+_LARGEST_SHAPE = 2048
 _OPEN, _CLOSE, _NEWLINE, _SPACE, _NOT_JSON = b"{}\n ?"
+_OF_DICTS = msgspec.json.Decoder(dict)
 
 Shape = dict[str, "Shape | None"]
 """The keys seen in an object, each with its own shape, or None where any value may come."""
@@ -40,11 +42,15 @@ class JsonDecoder:
 
     def __init__(self) -> None:
         self._shape: Shape | None = {}
-        self._decoder = _decoder(self._shape)
+        self._decoder = self._of_structs = _decoder(self._shape)
         self._misses = 0
+        self._is_wide = False
 
     def pack(self, values: Spans) -> Packed:
         packed, count = Packed(), len(values)
+        if self._is_wide and 0 < values.lengths[-1] <= limits.RECORD_BYTES:
+            with suppress(BadEvent):
+                self._choose(parse(values[-1] or b""))
         data = np.frombuffer(values.data, np.uint8)
         joined, edges = _lines(data, values.starts, values.lengths, limits.RECORD_BYTES)
         lines = joined.data
@@ -79,7 +85,12 @@ class JsonDecoder:
         if self._shape is None or _size(self._shape) > _LARGEST_SHAPE:
             self._shape = None
         if self._shape is None or self._misses >= _MISSES_TO_RESHAPE:
-            self._decoder, self._misses = _decoder(self._shape), 0
+            self._of_structs, self._misses = _decoder(self._shape), 0
+            self._is_wide = _size(self._shape or {}) > _NARROW
+            self._choose(event)
+
+    def _choose(self, sample: dict[str, Any]) -> None:
+        self._decoder = self._of_structs if _suits(self._shape or {}, sample) else _OF_DICTS
 
 
 @formula
@@ -114,7 +125,7 @@ def _lines(data: Bytes, starts: Positions, lengths: Positions, longest: int) -> 
 
 def _widened(shape: Shape, event: dict[str, Any], depth: int) -> Shape | None:
     """The shape with this event's keys too, or None where no struct can or should hold them."""
-    if depth > _DEEPEST_STRUCT or len(event) > _WIDEST_STRUCT:
+    if depth > _DEEPEST_STRUCT or len(event) > _LARGEST_SHAPE:
         return None
     for key, value in event.items():
         if key not in shape:
@@ -124,7 +135,19 @@ def _widened(shape: Shape, event: dict[str, Any], depth: int) -> Shape | None:
         inner = shape[key]
         if inner is not None and value is not None:
             shape[key] = _widened(inner, value, depth + 1) if isinstance(value, dict) else None
-    return shape if len(shape) <= _WIDEST_STRUCT else None
+    return shape if len(shape) <= _LARGEST_SHAPE else None
+
+
+def _suits(shape: Shape, event: dict[str, Any]) -> bool:
+    """Whether each wide object has most of its struct's keys, and in the same order."""
+    order = iter(shape)
+    if len(shape) > _NARROW and not (
+        2 * len(event) > len(shape) and all(key in order for key in event if key in shape)
+    ):
+        return False
+    return all(
+        _suits(inner, event[key]) for key, inner in shape.items() if inner and type(event.get(key)) is dict
+    )
 
 
 def _size(shape: Shape) -> int:
@@ -144,4 +167,4 @@ def _struct(shape: Shape) -> Any:
 
 
 def _decoder(shape: Shape | None) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(dict if shape is None else _struct(shape))
+    return _OF_DICTS if shape is None else msgspec.json.Decoder(_struct(shape))
