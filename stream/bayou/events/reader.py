@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -138,7 +138,7 @@ class Reader:
     def prepare(self, model: "BayesianNB") -> None:
         """Do now what the first prediction with this model would otherwise wait for."""
         self._choices.of(model)
-        next(self.rows([{"a": "b"}]))
+        _warm()
 
     def score(self, model: "BayesianNB", events: Events) -> Floats:
         """Each row's probabilities, in the order of `model.classes`."""
@@ -225,6 +225,12 @@ class Reader:
             )
             add_faults(faults, np.isnan(seconds) & (labels.codes >= 0), lambda _: BadEvent(cause, name))
         return seconds
+
+
+@cache
+def _warm() -> None:
+    """Compile or load every kernel that reading takes."""
+    next(Reader(Settings()).decode(Spans.of([b'{"a": "b", "label": 1}'])))
 
 
 def with_value(event: Mapping[Any, Any], path: str, value: object) -> dict[str, Any]:

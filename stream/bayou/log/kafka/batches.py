@@ -24,7 +24,7 @@ HEADER_BYTES = 61
 CHECKED_HEADER_BYTES = 40
 CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL = 7, 8, 16, 32
 
-RUN_BYTES = 4 << 20
+RUN_BYTES = 2 << 20
 MAX_BATCH_RECORDS = 1_000_000
 OVERSIZED = b"not read: part of a batch of over %d MiB or %d records" % (
     MAX_BATCH_BYTES >> 20,

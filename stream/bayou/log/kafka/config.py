@@ -27,7 +27,7 @@ DEFAULTS: dict[str, Any] = {
     "heartbeat_interval_ms": 1_000,
     "fetch_max_wait_ms": 200,
     "fetch_max_bytes": POLL_BYTES,
-    "max_partition_fetch_bytes": POLL_BYTES,
+    "max_partition_fetch_bytes": POLL_BYTES // 2,
     "batch_size": 256 << 10,
     "delivery_timeout_ms": 30_000,
 }
