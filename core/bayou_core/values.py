@@ -45,6 +45,11 @@ def plain(value: Any) -> Any:
     return tuple(map(plain, value)) if type(value) is tuple else value
 
 
+def spelling(value: bool | int | float) -> str:
+    """A flag or a number as a category: the one text that 5 and 5.0 share with "5"."""
+    return str(value).lower() if isinstance(value, bool) else str(int(value) if value % 1 == 0 else value)
+
+
 def key(value: Any, what: str, field: Hashable | None = None) -> Hashable:
     """A value that is to be kept as a label or a category."""
     try:

@@ -111,8 +111,6 @@ class World(simulation.World):
 
 
 def simulate(seeds, steps=200):
-    """Run one schedule for each seed, and return how often each thing happened."""
-    happened = Counter()
     with (
         patch.object(simulation, "Worker", JoinedWorker),
         patch.object(snapshot, "CHUNK_BYTES", 1500),
@@ -120,15 +118,7 @@ def simulate(seeds, steps=200):
         patch.object(member, "_HEED", 0),
         patch.multiple(clock, BLOCK=4, PATIENCE=0, TICK=clock.SECOND),
     ):
-        for seed in seeds:
-            world = World(seed)
-            try:
-                world.run(steps)
-            except Exception as error:
-                error.add_note(f"in the schedule of seed {seed}")
-                raise
-            happened += world.happened
-    return happened
+        return simulation.run_each(World, seeds, steps)
 
 
 if __name__ == "__main__":

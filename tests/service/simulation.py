@@ -265,23 +265,27 @@ def _seed():
     return Seed.of(model)
 
 
-def simulate(seeds, plant=None, steps=80):
+def run_each(new_world, seeds, steps):
     """Run one schedule for each seed, and return how often each thing happened."""
     happened = Counter()
+    for seed in seeds:
+        world = new_world(seed)
+        try:
+            world.run(steps)
+        except Exception as error:
+            error.add_note(f"in the schedule of seed {seed}")
+            raise
+        happened += world.happened
+    return happened
+
+
+def simulate(seeds, plant=None, steps=80):
     with (
         patch.object(snapshot, "CHUNK_BYTES", 700),
         patch.object(worker, "YOUNG", range(4, 16)),
         PLANTED[plant]() if plant else nullcontext(),
     ):
-        for seed in seeds:
-            world = World(seed)
-            try:
-                world.run(steps)
-            except Exception as error:
-                error.add_note(f"in the schedule of seed {seed}")
-                raise
-            happened += world.happened
-    return happened
+        return run_each(World, seeds, steps)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from bayou_core.families.bags import Bag, Bags
 from bayou_core.families.base import Part, Values
 from bayou_core.families.tokens import Tokens, Vocabulary
 from bayou_core.spec import Spec
-from bayou_core.values import NUMBERS, key, number
+from bayou_core.values import NUMBERS, key, number, spelling
 
 _CHUNK = 16_000
 _SPELLS_VALUE = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e-[0-9]+)?").fullmatch
@@ -33,10 +33,8 @@ class Categorical(Tokens):
     @staticmethod
     def twin(token: Hashable) -> Hashable | None:
         """5 and "5" are one category, as are True and "true": a file spells them so, and a frame does not."""
-        if isinstance(token, bool):
-            return str(token).lower()
         if isinstance(token, int | float):
-            return str(int(token) if token % 1 == 0 else token)
+            return spelling(token)
         if not isinstance(token, str) or not _SPELLS_VALUE(token):
             return None
         value: Hashable = json.loads(token)

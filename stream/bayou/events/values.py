@@ -10,6 +10,7 @@ from bayou.events import limits
 from bayou.events.fields import CATEGORY, CODES, FLAG, NUMBERS, TEXT, Field
 from bayou_core.errors import BadEvent, brief
 from bayou_core.limits import MAGNITUDE
+from bayou_core.values import spelling
 
 NULLS = frozenset({"", "null", "NULL", "Null"})
 """Missing in any field but free text."""
@@ -123,10 +124,7 @@ def out_of_range(field: Field, number: float) -> BadEvent:
 
 
 def spelled(value: bool | int | float, name: str) -> str:
-    """The one spelling that 5 and 5.0 share with "5"."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(_whole(value, name))
+    return spelling(value if isinstance(value, bool) else _whole(value, name))
 
 
 def read_label(value: Any, name: str = "label") -> Hashable | None:
