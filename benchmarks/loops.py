@@ -106,14 +106,30 @@ def kafka_python_sender(brokers: str, topic: str, events: Any) -> None:
         producer.flush()
 
 
-def confluent_sender(brokers: str, topic: str, events: Any) -> None:
-    import orjson
+def _confluent_producer(brokers: str) -> Any:
     from confluent_kafka import Producer
 
     settings = {"linger.ms": 10, "enable.idempotence": True, "queue.buffering.max.messages": 0}
-    producer = Producer({"bootstrap.servers": brokers, **settings})
+    return Producer({"bootstrap.servers": brokers, **settings})
+
+
+def confluent_sender(brokers: str, topic: str, events: Any) -> None:
+    import orjson
+
+    producer = _confluent_producer(brokers)
     for event in _events(events):
         producer.produce(topic, orjson.dumps(event))
+    producer.flush()
+
+
+def confluent_scoring_sender(brokers: str, topic: str, events: Any, model: Any) -> None:
+    """As `Producer.send` does with a model, it puts each event's probabilities in a header."""
+    import orjson
+
+    producer = _confluent_producer(brokers)
+    for x, y in events:
+        header = orjson.dumps(model.predict_proba_one(x), option=orjson.OPT_NON_STR_KEYS)
+        producer.produce(topic, orjson.dumps({**x, "label": y}), headers={"prediction": header})
     producer.flush()
 
 

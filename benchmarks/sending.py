@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from itertools import chain
 
 import orjson
+from river.naive_bayes import GaussianNB
 
 from bayou import Producer
 from benchmarks import agreement, loops, streams, timing, topics
 from benchmarks.bench import Bench
+from benchmarks.duels import learn_each
 from benchmarks.results import Comparison, Result
 
 PEERS = {"kafka-python, orjson": loops.kafka_python_sender, "confluent-kafka, orjson": loops.confluent_sender}
+SCORING = "confluent-kafka, orjson, river"
 
 
 def sending(bench: Bench) -> Iterator[Result]:
@@ -34,10 +37,19 @@ def sending(bench: Bench) -> Iterator[Result]:
         PEERS[name](bench.brokers, written[name], labelled)
         return len(events)
 
+    learn_each(model := GaussianNB(), events[:1000])
+    scored, few = topics.create(bench), events[: bench.size(5000)]
+
+    def river() -> int:
+        loops.confluent_scoring_sender(bench.brokers, scored, few, model)
+        return len(few)
+
     contenders = {names[0]: lambda: ours(names[0], None), names[1]: lambda: ours(names[1], learning.name)}
-    costs = bench.race(contenders | {name: lambda name=name: theirs(name) for name in PEERS}, 3)
+    contenders |= {name: lambda name=name: theirs(name) for name in PEERS}
+    costs = bench.race(contenders | {SCORING: river}, 3)
     _same_contents(bench, list(written.values()))
     yield from (Comparison(work, costs[work], peer, costs[peer]) for work in names[:2] for peer in PEERS)
+    yield Comparison(names[1], costs[names[1]], SCORING, costs[SCORING])
 
     rows = bench.size(200_000)
     path, written = streams.numbers(rows).save(bench.folder / "send.csv"), [topics.create(bench)]
