@@ -127,7 +127,7 @@ def test_a_row_that_is_too_deep_leaves_nothing_behind():
     assert features_of(events.batch) == [read({"x": 1, "s": "a"})["features"], {}, read(later)["features"]]
 
 
-@pytest.mark.parametrize("fields", [70, 5000])
+@pytest.mark.parametrize("fields", [70, 5000, 40_000])
 def test_a_wide_event_among_many_narrow_ones(fields):
     wide = {f"f{i}": i if i % 2 else f"v{i}" for i in range(2 * fields)}
     records = [wide, *[{"x": 1}] * 17_000, wide, {"x": 2}]

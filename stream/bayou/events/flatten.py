@@ -60,9 +60,9 @@ def flatten(packed: Packed) -> Iterator[Flat]:
 
 def _table(packed: bytes, position: int, rows: int) -> Flat:
     """Up to this many events from here on, and at least one."""
-    data, fields = frozen(np.frombuffer(packed, np.uint8)), min(_USUAL_FIELDS, len(packed))
+    data, fields = frozen(np.frombuffer(packed, np.uint8)[position:]), min(_USUAL_FIELDS, len(packed))
     while True:
-        edges, too_deep = np.full(rows + 1, position), np.zeros(rows, np.bool_)
+        edges, too_deep = np.zeros(rows + 1, np.int64), np.zeros(rows, np.bool_)
         nodes, slots = np.empty(fields + 1, kernels.NODE), np.zeros(2 << fields.bit_length(), np.int32)
         shape = min(fields, _CELLS // rows), rows
         numbers, others = np.empty(shape), np.empty(shape, np.int32)
@@ -72,14 +72,14 @@ def _table(packed: bytes, position: int, rows: int) -> Flat:
         )
         if size:
             break
-        if fields == limits.FIELDS:
-            maps = Spans(packed, edges[:1], np.array([skip(data.ctypes.data, position) - position]))
+        if shape[0] == limits.FIELDS:
+            maps = Spans(packed, np.array([position]), np.array([skip(data.ctypes.data, 0)]))
             return Flat(1, (), np.empty((0, 1)), [], {0: BadEvent(limits.TOO_WIDE)}, maps)
         # Fewer rows leave room for more columns.
         fields = fields if shape[0] < fields else limits.FIELDS
         rows = max(1, min(rows, _CELLS // min(fields, 8 * shape[0])))
     nodes, others = nodes[:known], others[:coded]
-    keys, *distinct = unpack(kernels.code(data, edges[size] - position, nodes, others, size, SEED).data)
+    keys, *distinct = unpack(kernels.code(data, edges[size], nodes, others, size, SEED).data)
     names, coded_names = _names(nodes, keys, numeric, coded)
     return Flat(
         size,
@@ -87,7 +87,7 @@ def _table(packed: bytes, position: int, rows: int) -> Flat:
         numbers[:numeric, :size],
         list(zip(coded_names, map(Coded, distinct, others[:, :size]), strict=True)),
         dict.fromkeys(too_deep.nonzero()[0].tolist(), BadEvent(limits.TOO_DEEP)),
-        Spans(packed, edges[:size], edges[1 : size + 1] - edges[:size]),
+        Spans(packed, position + edges[:size], edges[1 : size + 1] - edges[:size]),
     )
 
 

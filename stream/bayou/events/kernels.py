@@ -19,6 +19,7 @@ from bayou.events.msgpack import (
     tag_at,
     words_end,
 )
+from bayou.events.records import MOST_BYTES
 from bayou_core.columns import Floats
 from bayou_core.hashing import Bytes, Positions, factorize, hashed, same, word
 from bayou_core.jit import formula, kernel, light
@@ -91,16 +92,16 @@ def walk(
     others: Integers,
     seed: int,
 ) -> tuple[int, int, int, int]:
-    """Fill two tables, [column, row], from the maps at `edges[0]`, while they fit and are not too sparse.
+    """Fill two tables, [column, row], from the maps in `data`, while they fit and are not too sparse.
 
     `numbers` gets what float64 holds exactly, `others` the position of any other value, and `edges` the end
     of each map. Returns how many rows, nodes, and columns of each table were used.
     """
-    base, at = _signed(data.ctypes.data), edges[0]
+    base, at = _signed(data.ctypes.data), 0
     _open(nodes[0], base, -1, 0, 0)
     rows = cells = numeric = coded = 0
     known = 1
-    while rows < len(too_deep) and rows * known < 8 * cells + _SPARE_CELLS:
+    while rows < len(too_deep) and at < MOST_BYTES and rows * known < 8 * cells + _SPARE_CELLS:
         before = known, numeric, coded
         header, left, _ = container(base, at, tag_at(base, at))
         at += header

@@ -15,6 +15,8 @@ from bayou.events import limits
 from bayou_core.errors import BadEvent
 
 FAILURES = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError)
+MOST_BYTES = 1 << 30
+"""Of one map, and of those before it in a table, so that a position fits in 32 bits."""
 _EMPTY = b"\x80"
 
 unpack = msgspec.msgpack.Decoder(ext_hook=lambda _, data: int.from_bytes(data, signed=True)).decode
@@ -44,7 +46,9 @@ class Packed:
     def add(self, read: Callable[[Any], Any], item: object) -> None:
         """Add the event that `read` makes of the item, or its fault."""
         try:
-            self._maps += _pack_one(read(item))
+            if len(packed := _pack_one(read(item))) >= MOST_BYTES:
+                raise BadEvent(limits.TOO_LARGE)
+            self._maps += packed
         except BadEvent as fault:
             # A new error, since the traceback would keep the whole batch alive.
             self.faults[self.size] = BadEvent(fault.cause)
