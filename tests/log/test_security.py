@@ -25,7 +25,7 @@ from kafka.admin import (
 from bayou.broker import LocalKafka
 from bayou.log.protocol import LogError, LogUnavailable, Partition
 from bayou_core.errors import BadSetting
-from tests.log.helpers import assigned, read_to, until, values, write
+from tests.log.helpers import assigned, read_all, read_to, until, values, write
 
 pytestmark = pytest.mark.kafka
 
@@ -221,3 +221,13 @@ def succeeds(call):
     with suppress(LogError):
         call()
         return True
+
+
+def test_a_backlog_of_several_fetches_comes_whole_over_tls(connect, name):
+    log, sent = (
+        connect("TLS", 'security_protocol = "SSL"\n' + TRUST),
+        [bytes([n]) * 100_001 for n in range(200)],
+    )
+    log.ensure_topic(name)
+    write(log, name, sent)
+    assert values(read_all(log, name)) == sent

@@ -22,7 +22,7 @@ class Selector(getattr(selectors, "PollSelector", selectors.SelectSelector)):  #
 
 
 def widen_reads(transport: Any) -> None:
-    if hasattr(transport, "_sock"):
+    if hasattr(transport, "_sock") and hasattr(transport, "_protocol"):
         transport._sock_recv = partial(_receive, transport, transport._sock)
 
 
