@@ -175,6 +175,23 @@ def test_a_late_decimal_comma_settles_the_whole_file(read):
     assert column(read("x;y;label\n1.234;1;a\n")) == column(read("x;y;label\n1,234;1;a\n")) == [1.234]
 
 
+@pytest.mark.parametrize("more", ["", "?;2;b\n"])
+def test_points_that_may_mark_thousands_are_named(read, tmp_path, more):
+    def notes(text, **options):
+        (path := tmp_path / "points.csv").write_text(text + more.replace(";", text[1]))
+        file = EventFile(path, **options)
+        list(file.records())
+        return " ".join(file.notes)
+
+    unclear = "x;y;label\n12;1;a\n77.516;2;a\n"
+    assert "'77.516' on line 3, whose point was read as a decimal mark" in notes(unclear)
+    assert column(read(unclear, decimal=",")) == [12, 77516]
+    assert not notes(unclear, decimal=".")
+    assert not notes(unclear + "3;0.5;a\n")
+    assert not notes(unclear + "3;0,5;a\n")
+    assert not notes(unclear.replace(";", ","))
+
+
 def test_an_ambiguous_comma_is_not_guessed(read):
     with pytest.raises(BadFile, match=r"'1,234' on line 2 in column 'x'.*--decimal"):
         read("x\tlabel\n1,234\ta\n")

@@ -70,6 +70,8 @@ class _Table:
         self._plain = set(self._judged)
         self._plain_mark = source.decimal or "."
         self._tallies: dict[int, Tally] = {}
+        self._points = Tally()
+        """Of the plain numbers that have a point, until one shows it to be the decimal mark."""
         self._dates = DateOrder()
         self._is_first_block = True
 
@@ -88,6 +90,7 @@ class _Table:
         spool.seek(0)
         spool.truncate()
         self._tallies = {at: Tally() for at in self._judged}
+        self._points = Tally()
         writer, schema, whole = None, None, True
         for batch in _without_totals(read_cells(self._source, self._header, self._texts())):
             columns = batch.columns
@@ -96,6 +99,7 @@ class _Table:
                     at in self._plain
                     and (numbers := plain_numbers(columns[at], self._plain_mark)) is not None
                 ):
+                    self._tally_points(columns[at], batch["line"])
                     columns[at] = numbers
                     continue
                 self._plain.discard(at)
@@ -115,6 +119,22 @@ class _Table:
             writer.close()
         return whole
 
+    def _tally_points(self, cells: pa.Array, lines: pa.Array) -> None:
+        if self._header.separator == ";" and not self._points.counts["."]:
+            pointed = pc.match_substring(cells, ".")
+            if pointed.true_count:
+                self._points.add(cells.filter(pointed), lines.filter(pointed))
+
+    def _note_points(self) -> None:
+        """Semicolons go with decimal commas, so 77.516 may be over a thousand unless something shows it."""
+        numeric = [tally for tally in (self._points, *self._tallies.values()) if tally.is_numbers]
+        open_ = [tally for tally in numeric if tally.counts["either"] and not tally.counts["comma"]]
+        if open_ and self._header.separator == ";" and not any(tally.counts["."] for tally in numeric):
+            self._source.notes.append(
+                f"has numbers such as {open_[0].example('either')}, whose point was read as a decimal mark; "
+                "if it marks thousands, give --decimal ,"
+            )
+
     def _file_mark(self) -> str | None:
         """The decimal mark that the file's columns of numbers show, if they agree."""
         numeric = [tally for tally in self._tallies.values() if tally.is_numbers]
@@ -125,7 +145,8 @@ class _Table:
         return self._source.decimal or (marks.pop() if agreed else None)
 
     def converters(self) -> dict[int, Convert]:
-        file_mark = self._file_mark()
+        if (file_mark := self._file_mark()) is None:
+            self._note_points()
         return {at: self._converter(at, file_mark) for at in self.names}
 
     def _converter(self, at: int, file_mark: str | None) -> Convert:
