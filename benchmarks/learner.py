@@ -61,7 +61,7 @@ def learner(bench: Bench) -> Iterator[Result]:
         ),
         "Floor: confluent-kafka and orjson alone": partial(_confluent_parse, bench, topic, count),
     }
-    costs = bench.race({"": ours, SKLEARN: sklearn, RIVER: river, **floors}, 3)
+    costs = bench.race({"": ours, SKLEARN: sklearn, RIVER: river, **floors}, 5)
     model = ours.status.model
     _same_statistics(model, fitted[-1])
     agree_one_by_one(RIVER, model, river.model, events[:200], 2 * agreement.CLOSE)

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 SURVEY = 1.0
 """Seconds between looks at the end offsets, which also paces the group's commits."""
+FOLLOW = 0.2
+"""Seconds between looks at the model topic, for a learner that is reading but not publishing."""
 BACKLOG = 50_000
 """A shard this far behind cannot be fresh anyway, so it publishes only once in a `SURVEY`."""
 YOUNG = range(32, 32_768)
@@ -70,7 +72,7 @@ class Worker:
         self._routes: dict[Partition, _Held] = {}
         self.restored = False
         self._bounds: dict[Partition, Bounds] = {}
-        self._surveyed = self._rested = self._committed = -math.inf
+        self._surveyed = self._followed = self._rested = self._committed = -math.inf
         self._unacknowledged: dict[Partition, Position] = {}
         self._truncated: dict[Partition, int] = {}
         self._horizon = 0
@@ -104,7 +106,8 @@ class Worker:
         self._commit(due)
         # These wait for the log, so they are kept out of the way of a commit that is near.
         if due or not self._due(self._clock() + 2 * publisher.INTERVAL):
-            self._follow()
+            if due or self.read == read or not 0 <= self._clock() - self._followed < FOLLOW:
+                self._follow()
             if not 0 <= self._clock() - self._surveyed < SURVEY:
                 self._survey()
         return self.read - read
@@ -348,6 +351,7 @@ class Worker:
     # Following the other learners.
 
     def _follow(self) -> None:
+        self._followed = self._clock()
         while self._follower.poll(0):
             pass
         if 0 < self._rested - (began := self._clock()) <= _REST:

@@ -56,15 +56,19 @@ class JsonDecoder:
         lines = joined.data
         for start, stop in pairwise(edges.tolist()):
             size = min(_RUN, count - packed.size)
-            try:
-                if len(events := self._decoder.decode_lines(lines[start:stop])) == size:
-                    packed.extend(events)
-                    continue
-            except FAILURES:
-                pass
-            for record in values.take(slice(packed.size, packed.size + size)):
-                packed.add(self._read, record)
+            if not self._add_run(packed, lines[start:stop], size):
+                for record in values.take(slice(packed.size, packed.size + size)):
+                    packed.add(self._read, record)
         return packed
+
+    def _add_run(self, packed: Packed, lines: memoryview, size: int) -> bool:
+        try:
+            if len(events := self._decoder.decode_lines(lines)) != size:
+                return False
+            packed.extend(events)
+        except FAILURES:
+            return False
+        return True
 
     def _read(self, record: bytes | None) -> Any:
         if record is None:
