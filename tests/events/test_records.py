@@ -149,3 +149,14 @@ def test_wide_events_read_alike_whatever_came_before():
     for first in [0, 0, 1, 2, 3, 0, 4, 4, 5, 6, 0]:
         chosen = [first] * 130 + rng.choices(range(len(kinds)), k=10)
         assert outcomes(reader.decode(spans([kinds[at] for at in chosen]))) == [alone[at] for at in chosen]
+
+
+def test_the_limit_on_fields_does_not_depend_on_the_keys_seen_before():
+    reader, seen = Reader(Settings()), {"a": 1, "b": 2, "in": {"c": 3}, "v": [0]}
+    list(reader.decode(spans([seen] * 200)))
+    most = {"v": [0] * (limits.FIELDS - 1)}
+    too_many = {"in": {"c": None}, "v": [0] * (limits.FIELDS - 2)}
+    assert [len(events.faults) for event in (most, too_many) for events in reader.decode(spans([event]))] == [
+        0,
+        1,
+    ]

@@ -1,4 +1,4 @@
-"""JSON records to MessagePack maps, with msgspec doing all the parsing."""
+"""JSON records to MessagePack, with msgspec doing all the parsing."""
 
 from contextlib import suppress
 from itertools import pairwise
@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from bayou.events import limits
 from bayou.events.kernels import append
@@ -22,6 +23,8 @@ _NARROW = 128
 """msgspec searches a struct's fields in turn, so a wider one pays only for keys that come in its order."""
 _DEEPEST_STRUCT = 4
 _LARGEST_SHAPE = 2048
+_LONGEST = limits.FIELDS
+"""Bytes. A longer record could be near the limit on fields, where a struct's absent ones must not count."""
 _OPEN, _CLOSE, _NEWLINE, _SPACE, _NOT_JSON = b"{}\n ?"
 _OF_DICTS = msgspec.json.Decoder(dict)
 
@@ -45,14 +48,16 @@ class JsonDecoder:
         self._decoder = self._of_structs = _decoder(self._shape)
         self._misses = 0
         self._is_wide = False
+        self.keys: list[str] = []
+        """Of the events that are packed as lists of their values, which is quicker. It only ever grows."""
 
     def pack(self, values: Spans) -> Packed:
         packed, count = Packed(), len(values)
-        if self._is_wide and 0 < values.lengths[-1] <= limits.RECORD_BYTES:
+        if self._is_wide and 0 < values.lengths[-1] <= _LONGEST:
             with suppress(BadEvent):
                 self._choose(parse(values[-1] or b""))
         data = np.frombuffer(values.data, np.uint8)
-        joined, edges = _lines(data, values.starts, values.lengths, limits.RECORD_BYTES)
+        joined, edges = _lines(data, values.starts, values.lengths)
         lines = joined.data
         for start, stop in pairwise(edges.tolist()):
             size = min(_RUN, count - packed.size)
@@ -65,7 +70,7 @@ class JsonDecoder:
         try:
             if len(events := self._decoder.decode_lines(lines)) != size:
                 return False
-            packed.extend(events)
+            packed.extend(events if self._decoder is _OF_DICTS else list(map(astuple, events)))
         except FAILURES:
             return False
         return True
@@ -75,8 +80,11 @@ class JsonDecoder:
             return {}
         if len(record) > limits.RECORD_BYTES:
             raise BadEvent(limits.TOO_LARGE)
+        if len(record) > _LONGEST:
+            return parse(record)
         try:
-            return self._decoder.decode(record)
+            event = self._decoder.decode(record)
+            return event if self._decoder is _OF_DICTS else astuple(event)
         except FAILURES:
             event = parse(record)
         if self._shape is not None:
@@ -90,6 +98,7 @@ class JsonDecoder:
             self._shape = None
         if self._shape is None or self._misses >= _MISSES_TO_RESHAPE:
             self._of_structs, self._misses = _decoder(self._shape), 0
+            self.keys += list(self._shape or ())[len(self.keys) :]
             self._is_wide = _size(self._shape or {}) > _NARROW
             self._choose(event)
 
@@ -107,9 +116,9 @@ def _is_braced(data: Bytes, start: int, stop: int) -> bool:
 
 
 @kernel
-def _lines(data: Bytes, starts: Positions, lengths: Positions, longest: int) -> tuple[Bytes, Positions]:
+def _lines(data: Bytes, starts: Positions, lengths: Positions) -> tuple[Bytes, Positions]:
     """The records as lines, and the edges of their runs. A run that must not be joined is made to fail."""
-    out = np.empty(np.minimum(lengths, longest).sum() + 4 * len(lengths), np.uint8)
+    out = np.empty(np.minimum(lengths, _LONGEST).sum() + 4 * len(lengths), np.uint8)
     edges = np.zeros(-(-len(starts) // _RUN) + 1, np.int64)
     at = 0
     for row in range(len(starts)):
@@ -117,7 +126,7 @@ def _lines(data: Bytes, starts: Positions, lengths: Positions, longest: int) -> 
         if size < 0:
             out[at], out[at + 1] = _OPEN, _CLOSE
             at += 2
-        elif size <= longest and _is_braced(data, start, start + size):
+        elif size <= _LONGEST and _is_braced(data, start, start + size):
             at = append(out, at, data, start, size)
         else:
             out[at] = out[edges[row // _RUN]] = _NOT_JSON
@@ -163,11 +172,11 @@ def _struct(shape: Shape) -> Any:
         (
             f"f{i}",
             Any if inner is None else _struct(inner) | None,
-            msgspec.field(default=msgspec.UNSET, name=key),
+            msgspec.field(default=None, name=key),
         )
         for i, (key, inner) in enumerate(shape.items())
     ]
-    return msgspec.defstruct("Event", fields, forbid_unknown_fields=True, gc=False)
+    return msgspec.defstruct("Event", fields, forbid_unknown_fields=True, omit_defaults=True, gc=False)
 
 
 def _decoder(shape: Shape | None) -> msgspec.json.Decoder[Any]:

@@ -1,6 +1,6 @@
 """Nested events to values under dotted names: a batch into columns, or one event into pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,13 +43,16 @@ def dotted(parent: str | None, key: object) -> str:
     return (str(key) if parent is None else f"{parent}.{key}")[: limits.NAME_CHARACTERS + 1]
 
 
-def flatten(packed: Packed) -> Iterator[Flat]:
-    """All the events in order, split wherever one table would be too large or too sparse."""
+def flatten(packed: Packed, keys: Sequence[str] = ()) -> Iterator[Flat]:
+    """All the events in order, split wherever one table would be too large or too sparse.
+
+    `keys` name the values of an event that is packed as a list.
+    """
     data, faults = packed.sealed(), sorted(packed.faults.items(), reverse=True)
     row = position = 0
     rows = packed.size
     while row < packed.size:
-        flat = _table(data, position, min(rows, packed.size - row))
+        flat = _table(data, keys, position, min(rows, packed.size - row))
         while faults and faults[-1][0] < row + flat.size:
             at, fault = faults.pop()
             flat.faults[at - row] = fault
@@ -58,7 +61,7 @@ def flatten(packed: Packed) -> Iterator[Flat]:
         position = int(flat.maps.starts[-1] + flat.maps.lengths[-1])
 
 
-def _table(packed: bytes, position: int, rows: int) -> Flat:
+def _table(packed: bytes, listed: Sequence[str], position: int, rows: int) -> Flat:
     """Up to this many events from here on, and at least one."""
     data, fields = frozen(np.frombuffer(packed, np.uint8)[position:]), min(_USUAL_FIELDS, len(packed))
     while True:
@@ -80,7 +83,7 @@ def _table(packed: bytes, position: int, rows: int) -> Flat:
         rows = max(1, min(rows, _CELLS // min(fields, 8 * shape[0])))
     nodes, others = nodes[:known], others[:coded]
     keys, *distinct = unpack(kernels.code(data, edges[size], nodes, others, size, SEED).data)
-    names, coded_names = _names(nodes, keys, numeric, coded)
+    names, coded_names = _names(nodes, keys, listed, numeric, coded)
     return Flat(
         size,
         tuple(names),
@@ -91,11 +94,14 @@ def _table(packed: bytes, position: int, rows: int) -> Flat:
     )
 
 
-def _names(nodes: kernels.Nodes, keys: list[Any], numeric: int, coded: int) -> tuple[list[str], list[str]]:
+def _names(
+    nodes: kernels.Nodes, keys: list[Any], listed: Sequence[str], numeric: int, coded: int
+) -> tuple[list[str], list[str]]:
     """The dotted name of each column of the two tables."""
     names: list[Any] = [None]
     numbers, others = [""] * (numeric + 1), [""] * (coded + 1)  # A column of -1 lands in the spare place.
     for key, (_, parent, _, _, _, number, other) in zip(keys, nodes[1:].tolist(), strict=True):
+        key = listed[key] if parent == 0 and type(key) is int else key
         numbers[number] = others[other] = name = dotted(names[parent], key)
         names.append(name)
     return numbers[:-1], others[:-1]

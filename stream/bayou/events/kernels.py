@@ -92,10 +92,10 @@ def walk(
     others: Integers,
     seed: int,
 ) -> tuple[int, int, int, int]:
-    """Fill two tables, [column, row], from the maps in `data`, while they fit and are not too sparse.
+    """Fill two tables, [column, row], from the events in `data`, while they fit and are not too sparse.
 
     `numbers` gets what float64 holds exactly, `others` the position of any other value, and `edges` the end
-    of each map. Returns how many rows, nodes, and columns of each table were used.
+    of each event. Returns how many rows, nodes, and columns of each table were used.
     """
     base, at = _signed(data.ctypes.data), 0
     _open(nodes[0], base, -1, 0, 0)
@@ -103,11 +103,11 @@ def walk(
     known = 1
     while rows < len(too_deep) and at < MOST_BYTES and rows * known < 8 * cells + _SPARE_CELLS:
         before = known, numeric, coded
-        header, left, _ = container(base, at, tag_at(base, at))
+        header, left, is_map = container(base, at, tag_at(base, at))
         at += header
         level = parent = 0
         node = _index(0)
-        index = -1  # of a list's next item; -1 means inside a map
+        index = -1 if is_map else 0  # of a list's next item; -1 means inside a map
         while left or level:
             if left == 0:
                 level -= 1

@@ -104,7 +104,7 @@ class Reader:
         start = 0
         while start < len(values):
             stop = min(int(totals.searchsorted(totals[start] + _CHUNK_BYTES, "right")), start + _CHUNK_ROWS)
-            for flat in flatten(self._decoder.pack(values.take(slice(start, stop)))):
+            for flat in flatten(self._decoder.pack(values.take(slice(start, stop))), self._decoder.keys):
                 rows = slice(start, start + flat.size)
                 skipped = (values.lengths[rows] < 0).nonzero()[0].tolist()
                 yield self._events(flat, start, None if timestamps is None else timestamps[rows], skipped)
@@ -118,9 +118,9 @@ class Reader:
                 start += flat.size
 
     def recall(self, packed: Packed) -> Iterator[Events]:
-        """Sound events that were kept as their `flat.maps`, with their features and weights alone."""
+        """The features and weights of sound events that this reader gave, from their `flat.maps`."""
         start = 0
-        for flat in flatten(packed):
+        for flat in flatten(packed, self._decoder.keys):
             labels = Coded((), np.full(flat.size, -1, np.int32))
             weights = self._weights(self._columns.roles(flat).get("weight", []), flat.size, {})
             yield Events(start, self._columns.features(flat, {}), labels, weights, None, None, {}, (), flat)

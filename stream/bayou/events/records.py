@@ -24,7 +24,7 @@ _encode_into = msgspec.msgpack.Encoder().encode_into
 
 
 class Packed:
-    """`size` maps, end to end. An event's map is empty for a tombstone, and if it has a fault."""
+    """`size` events, end to end, each a map or a list. That of a tombstone, or of a fault, has no values."""
 
     def __init__(self, maps: bytes = b"", size: int = 0) -> None:
         self._maps = bytearray(maps)
@@ -32,7 +32,7 @@ class Packed:
         self.faults: dict[int, BadEvent] = {}
 
     def extend(self, events: list[Any]) -> None:
-        """Add a few dicts or structs: all of them, or none if this raises."""
+        """Add a few dicts or tuples: all of them, or none if this raises."""
         maps = self._maps
         end = len(maps)
         try:
