@@ -48,11 +48,12 @@ def learner(bench: Bench) -> Iterator[Result]:
     events, count = streams.numbers(bench.size(DISTINCT)).events(), bench.size(1_000_000, 4000)
     topic = topics.filled(bench, values := streams.records(events), count)
     warm_up(bench, values)
-    ours, river, fitted = Learning(bench, topic), RiverLoop(bench, topic, bench.size(20_000)), []
+    long = topics.filled(bench, values, 4 * count)
+    ours, river, fitted = Learning(bench, long), RiverLoop(bench, topic, bench.size(20_000)), {}
 
-    def sklearn() -> int:
-        fitted.append(loops.sklearn_learner(bench.brokers, topic, count, FEATURES, CLASSES))
-        return count
+    def sklearn(name: str, size: int) -> int:
+        fitted[name] = loops.sklearn_learner(bench.brokers, name, size, FEATURES, CLASSES)
+        return size
 
     floors = {
         "Floor: fetch alone, with Bayou's client": partial(_fetch, bench, topic, None),
@@ -61,12 +62,16 @@ def learner(bench: Bench) -> Iterator[Result]:
         ),
         "Floor: confluent-kafka and orjson alone": partial(_confluent_parse, bench, topic, count),
     }
-    costs = bench.race({"": ours, SKLEARN: sklearn, RIVER: river, **floors}, 5)
+    short = {"short": Learning(bench, topic), "its peer": partial(sklearn, topic, count)}
+    costs = bench.race(
+        {"": ours, SKLEARN: partial(sklearn, long, 4 * count), RIVER: river, **short, **floors}, 3
+    )
     model = ours.status.model
-    _same_statistics(model, fitted[-1])
+    _same_statistics(model, fitted[long])
     agree_one_by_one(RIVER, model, river.model, events[:200], 2 * agreement.CLOSE)
     yield Comparison("bayou learn", costs[""], SKLEARN, costs[SKLEARN], 2)
     yield Comparison("bayou learn", costs[""], RIVER, costs[RIVER], 30)
+    yield Comparison(f"bayou learn, {count:,} events", costs["short"], SKLEARN, costs["its peer"])
 
     own = timing.run(*timing.BAYOU, *topics.learning(bench, topic, fresh_name(), "--until-caught-up"))
     peer = "sklearn_learner", bench.brokers, topic, count, FEATURES, CLASSES
