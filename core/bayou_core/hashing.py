@@ -1,4 +1,4 @@
-"""Byte strings in one buffer to codes, with no object for each. It is several times quicker than Arrow's."""
+"""Byte strings in one buffer to codes, with no object for each. Short ones take half the time of Arrow's."""
 
 import ctypes
 import secrets

@@ -1,4 +1,4 @@
-"""Kernels that walk MessagePack maps into columns.
+"""Kernels that walk events, packed as MessagePack, into columns.
 
 A node is a key under a parent node, so it stands for one dotted name.
 """

@@ -1,4 +1,4 @@
-"""The decoding seam: a record's bytes, or a dict, to one MessagePack map.
+"""The decoding seam: a record's bytes, or a dict, to MessagePack.
 
 MessagePack is what msgspec writes fastest and a kernel reads most simply. Another wire format needs
 only to yield dicts here.
