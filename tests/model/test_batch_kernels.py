@@ -70,6 +70,25 @@ def test_a_slice_of_pandas_strings_or_categories(dtype, classes):
     np.testing.assert_allclose(model.predict_proba_many(X), expected)
 
 
+@pytest.mark.parametrize("features", [32, 33, 64, 101])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_wide_arrays_with_gaps(features, order):
+    rng = np.random.default_rng(features)
+    y = rng.integers(3, size=651)
+    X = rng.normal(y[:, None] / 9, size=(len(y), features))
+    X[rng.random(X.shape) < 0.001], X[:, 0], X[-1, -1] = np.nan, np.nan, np.nan
+    model, events = (
+        BayesianNB(),
+        [(dict(enumerate(row)), c) for row, c in zip(X.tolist(), y.tolist(), strict=True)],
+    )
+    model.learn_many(np.asarray(X, order=order), y)
+    found = [[model.statistics(j, c).variance for j in range(1, features)] for c in range(3)]
+    np.testing.assert_allclose(found, [np.nanvar(X[y == c, 1:], axis=0) for c in range(3)], 1e-12)
+    reference = learned(events)
+    expected = [list(reference.predict_proba_one(x).values()) for x, _ in events]
+    np.testing.assert_allclose(model.predict_proba_many(np.asarray(X, order=order)), expected, 1e-9)
+
+
 def test_batches_work_with_the_jit_off():
     program = """
 from bayou import BayesianNB

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayou_core.columns import Codes, Floats, Rows
 from bayou_core.jit import formula, kernel, light, reduction, view
@@ -15,8 +16,9 @@ ZEROS, ONES, N, MEAN, M2, NOISE, LOW, HIGH = range(8)
 Moments = tuple[float, float, float]
 Counts = tuple[float, float, float, float, float]
 
+_COLUMNS, _BLOCK = 32, 8
 TILE = 512
-"""Events learned at a time, so that they stay in the first-level cache."""
+"""Events learned at a time, so that they stay in the cache."""
 
 
 @formula
@@ -108,13 +110,34 @@ def _flip(bits: int) -> int:
     return bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)
 
 
+@formula
+def has_long_rows(values: Floats) -> bool:
+    """Read a column at a time, such rows would evict each other from the cache, above all at 2ᵏ numbers."""
+    return bool(values.strides[0] > _COLUMNS * values.itemsize)
+
+
+@light
+def gather(values: Floats, events: NDArray[np.uintp], left: int, out: Floats) -> None:
+    """Fill [column, event] from the columns at `left`, a few events at a time."""
+    columns, whole = min(len(out), values.shape[1] - left), len(events) - len(events) % _BLOCK
+    for first in range(0, whole, _BLOCK):
+        for j in range(columns):
+            for k in range(_BLOCK):
+                at = np.uintp(first + k)
+                out[np.uintp(j), at] = values[events[at], np.uintp(left + j)]
+    for k in range(whole, len(events)):
+        for j in range(columns):
+            out[j, k] = values[events[k], left + j]
+
+
 @kernel
 def learn(cells: Floats, values: Floats, rows: Rows, classes: Codes, weights: Floats) -> None:
     """Sort each tile's events by class, so that a column's values for one cell form one run."""
     width = cells.shape[1]
     tile = min(max(TILE, 64 * width), len(classes))
     ends, order = np.empty(width + 1, np.intp), np.empty(tile, np.uintp)
-    x, w = np.empty(tile), np.empty(tile)
+    wide = has_long_rows(values)
+    gathered, w = np.empty((_COLUMNS if wide else 1, tile + _BLOCK)), np.empty(tile)
     for first in range(0, len(classes), tile):
         last = min(first + tile, len(classes))
         ends[:] = 0
@@ -129,11 +152,14 @@ def learn(cells: Floats, values: Floats, rows: Rows, classes: Codes, weights: Fl
                 order[at], w[at] = event, weights[event] if len(weights) else 1.0
                 ends[classes[event]] += 1
         for column in range(len(rows)):
+            x, start = gathered[column % _COLUMNS if wide else 0], 0
+            if not wide:
+                for k in range(ends[width]):
+                    x[k] = values[order[k], column]
+            elif column % _COLUMNS == 0:
+                gather(values, order[: ends[width]], column, gathered)
             if rows[column] < 0:
                 continue
-            for k in range(ends[width]):
-                x[k] = values[order[k], column]
-            start = 0
             while start < ends[width]:
                 c = classes[order[start]]
                 if ends[c] - start < 4:

@@ -17,6 +17,8 @@ from bayou_core.families.number_cells import (
     any_huge,
     counts_in,
     counts_of,
+    gather,
+    has_long_rows,
     observe,
     pool,
     single,
@@ -86,8 +88,14 @@ def score(terms: Floats, values: Floats, rows: Rows, scores: Floats) -> None:
     for first in range(0, len(values), _RUN):
         for left in range(0, len(rows), _COLUMNS):
             some = rows[left : left + _COLUMNS]
-            for j in range(len(some)):
-                gaps[j] = _copy_column(values, first, left + j, tile[j])
+            if has_long_rows(values):
+                events = np.arange(first, min(first + _RUN, len(values))).view(np.uintp)
+                gather(values, events, left, tile)
+                for j in range(len(some)):
+                    gaps[j] = _any_missing(tile[j, : len(events)])
+            else:
+                for j in range(len(some)):
+                    gaps[j] = _copy_column(values, first, left + j, tile[j])
             for c in range(len(scores)):
                 _score_tile(terms, c, tile, gaps, some, excess, scores[c, first : first + _RUN])
 
@@ -99,6 +107,14 @@ def _copy_column(values: Floats, first: int, column: int, out: Floats) -> bool:
     for k in range(np.uintp(min(len(out), len(values) - first))):
         out[k] = x = values[np.uintp(first) + k, np.uintp(column)]
         gap |= math.isnan(x)
+    return gap
+
+
+@light
+def _any_missing(values: Floats) -> bool:
+    gap = False
+    for k in range(len(values)):
+        gap |= math.isnan(values[k])
     return gap
 
 
