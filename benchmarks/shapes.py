@@ -59,7 +59,7 @@ def batches(bench: Bench) -> Iterator[Result]:
             primed = {name: partial(_primed, new, X[:1000], y[:1000]) for name, new in peers.items()}
             ours = partial(_primed, BayesianNB, X[:1000], y[:1000])
             yield from in_batches(bench, f"{form} batches of {size:,}", some, ours, primed, NO_SLOWER)
-    for features, classes in SIZES:
+    for features, classes in [*SIZES, (1024, CLASSES)]:  # Rows of 2ᵏ numbers collide in a cache.
         table = streams.numbers(max(100 * classes, bench.size(200_000 // features)), features, classes)
         work = f"{features:,} features, {classes} classes, {len(table.y):,} rows"
         peers = gaussian_peers(classes, arrays=True)
@@ -79,9 +79,9 @@ def scaling(bench: Bench) -> Iterator[Result]:
     """Ten times the size"""
     rows = bench.size(20_000)
     jobs: dict[str, Callable[[int], Work]] = {
-        # Even the smaller batch is larger than a cache, or the figure would be that of the memory.
+        # Even the smaller batches are larger than a cache, or the figures would be those of the memory.
         "rows in a batch": lambda k: _batch_job(streams.numbers(12 * rows * k)),
-        "features in a batch": lambda k: _batch_job(streams.numbers(rows // 10, 200 * k)),
+        "features in a batch": lambda k: _batch_job(streams.numbers(rows, 200 * k)),
         "classes in a batch": lambda k: _batch_job(streams.numbers(rows, classes=20 * k)),
         "events one by one": lambda k: _event_job(streams.mixed(rows // 4 * k).events(), {}),
         "features one by one": lambda k: _event_job(streams.numbers(rows // 40, 200 * k).events(), {}),
