@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 _PASSES = 5
 _PATIENCE = 20.0
+_FLOOD_BYTES = 1 << 20
 
 
 class NoModel(BayouError):
@@ -31,6 +32,8 @@ class Follower:
         """Why the newest snapshots cannot be served, if they cannot."""
         self.settings: Settings | None = None
         """Those of the newest generation that a learner has opened."""
+        self.flooded = False
+        """Whether the last records came in such bulk that more are likely to be waiting."""
         self._log, self._model = log, model
         self._generation: Generation | None = None
         self._partition = Partition(model_topic(model), 0)
@@ -65,6 +68,7 @@ class Follower:
             for key, value in zip(records.keys, records.values, strict=True):
                 self.replica.add(key, value)
             self._position = records.next_offset
+            self.flooded = len(records.values.data) >= _FLOOD_BYTES
         return bool(batches)
 
     def settle(self) -> None:

@@ -27,8 +27,8 @@ logger = logging.getLogger(__name__)
 
 SURVEY = 1.0
 """Seconds between looks at the end offsets, which also paces the group's commits."""
-FOLLOW = 0.2
-"""Seconds between looks at the model topic, for a learner that is reading but not publishing."""
+FOLLOW = 0.4
+"""Seconds between a busy learner's looks at the model topic. It then decodes only each shard's newest."""
 BACKLOG = 50_000
 """A shard this far behind cannot be fresh anyway, so it publishes only once in a `SURVEY`."""
 YOUNG = range(32, 32_768)
@@ -106,7 +106,11 @@ class Worker:
         self._commit(due)
         # These wait for the log, so they are kept out of the way of a commit that is near.
         if due or not self._due(self._clock() + 2 * publisher.INTERVAL):
-            if due or self.read == read or not 0 <= self._clock() - self._followed < FOLLOW:
+            if (
+                self.read == read
+                or self._follower.flooded
+                or not 0 <= self._clock() - self._followed < FOLLOW
+            ):
                 self._follow()
             if not 0 <= self._clock() - self._surveyed < SURVEY:
                 self._survey()
