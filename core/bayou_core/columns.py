@@ -52,6 +52,11 @@ class Coded:
         return cls(values, np.fromiter(map(index.__getitem__, items), np.int32, len(items)))
 
     @classmethod
+    def of_arrow(cls, array: Any) -> Self:
+        values, codes = arrow_dictionary(array)
+        return cls(values.to_pylist(), codes)
+
+    @classmethod
     def of_floats(cls, numbers: Floats) -> Self:
         """NaN is missing."""
         numbers = numbers + 0.0  # -0.0 becomes 0.0, so that equal numbers have equal bytes.

@@ -9,7 +9,7 @@ import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_series
 from numpy.typing import NDArray
 
-from bayou_core.columns import Coded, Floats, arrow_dictionary
+from bayou_core.columns import Coded, Floats
 from bayou_core.encoding import Column
 from bayou_core.errors import BadEvent, brief
 
@@ -93,7 +93,7 @@ def _pandas_column(array: Any) -> Any:
     if dtype.kind == "f":
         return array.to_numpy(np.float64, na_value=np.nan)
     if _holds_arrow_strings(dtype):
-        return _arrow_coded(_in_one_piece(array.__arrow_array__()))
+        return Coded.of_arrow(_in_one_piece(array.__arrow_array__()))
     if dtype.name == "category" and len(values := dtype.categories.array) <= len(codes := array.codes):
         quick = _holds_arrow_strings(values.dtype)
         return Coded(values.__arrow_array__().to_pylist() if quick else dtype.categories.tolist(), codes)
@@ -117,16 +117,11 @@ def _arrow_column(array: Any) -> Column:
         return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
     if pa.types.is_nested(array.type):
         return array.to_pylist()  # type: ignore[no-any-return]
-    return _arrow_coded(array)
+    return Coded.of_arrow(array)
 
 
 def _in_one_piece(chunked: Any) -> Any:
     return chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
-
-
-def _arrow_coded(array: Any) -> Coded:
-    values, codes = arrow_dictionary(array)
-    return Coded(values.to_pylist(), codes)
 
 
 def coded(series: Any) -> Coded:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from bayou.events import limits
 from bayou.events.flatten import Flat, dotted, flatten
 from bayou.events.records import pack_dicts
-from bayou_core.columns import Coded, arrow_dictionary
+from bayou_core.columns import Coded
 
 
 def flatten_table(table: pa.RecordBatch | pa.Table) -> Iterator[Flat]:
@@ -24,7 +24,7 @@ def flatten_table(table: pa.RecordBatch | pa.Table) -> Iterator[Flat]:
         numbers = np.empty((len(numeric), batch.num_rows))
         for row, (_, column) in zip(numbers, numeric, strict=True):
             row[:] = column.to_numpy(zero_copy_only=False)
-        others = [(name, _coded(column)) for name, column in columns if not _is_numeric(column)]
+        others = [(name, Coded.of_arrow(column)) for name, column in columns if not _is_numeric(column)]
         yield Flat(batch.num_rows, tuple(name for name, _ in numeric), numbers, others, {})
 
 
@@ -56,8 +56,3 @@ def _is_simple(column: pa.Array) -> bool:
         pa.types.is_large_string,
     )
     return any(is_kind(column.type) for is_kind in kinds)
-
-
-def _coded(column: pa.Array) -> Coded:
-    values, codes = arrow_dictionary(column)
-    return Coded(values.to_pylist(), codes)
